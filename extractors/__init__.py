@@ -1,0 +1,1 @@
+"""Built-in extractors. They use only `sdkpack.model`, as any plugin does."""

@@ -1,0 +1,90 @@
+"""makeself archives (`.run` files): a shell script followed by compressed tar archives."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from sdkpack.extractors.cksum import Cksum
+from sdkpack.extractors.compression import FETCH_AGAIN, SNIFF_BYTES, compression_of, is_base64
+from sdkpack.extractors.makeself_header import (
+    MAX_HEADER_BYTES,
+    Header,
+    Payload,
+    is_makeself,
+    parse_header,
+)
+from sdkpack.extractors.streams import read_ahead
+from sdkpack.extractors.tar import tar_members
+from sdkpack.model import (
+    Advance,
+    Extractor,
+    IntegrityError,
+    Members,
+    SdkpackError,
+    read_chunks,
+)
+
+_ENCRYPTED = (b"-----BEGIN PGP", b"Salted__", b"U2FsdGVk")
+
+
+class MakeselfExtractor(Extractor):
+    name = "makeself"
+    priority = 1
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return is_makeself(head)
+
+    def describe(self, path: Path) -> dict[str, str]:
+        header = _read_header(path)
+        first = header.payloads[0]
+        start = _start(path, first)
+        return {
+            "label": header.label,
+            "makeself": header.version,
+            "compression": "base64" if is_base64(start) else compression_of(start) or "unknown",
+            "checksums": ", ".join(first.checksums) or "none",
+        }
+
+    def members(self, path: Path, advance: Advance) -> Members:
+        for payload in _read_header(path).payloads:
+            if _start(path, payload).startswith(_ENCRYPTED):
+                raise SdkpackError("its payload is encrypted", "Ask for an unencrypted installer.")
+            with closing(read_ahead(_checked(path, payload, advance), 8)) as chunks:
+                yield from tar_members(chunks)
+
+
+def _read_header(path: Path) -> Header:
+    with path.open("rb") as stream:
+        return parse_header(stream.read(MAX_HEADER_BYTES), path.stat().st_size)
+
+
+def _start(path: Path, payload: Payload) -> bytes:
+    with path.open("rb") as stream:
+        stream.seek(payload.offset)
+        return stream.read(min(SNIFF_BYTES, payload.size))
+
+
+def _checked(path: Path, payload: Payload, advance: Advance) -> Iterator[bytes]:
+    """The payload's bytes; after the last, every checksum in the header must agree."""
+    digests = {
+        name: Cksum() if name == "cksum" else hashlib.new(name, usedforsecurity=False)
+        for name in payload.checksums
+    }
+    with path.open("rb") as stream:
+        stream.seek(payload.checked_from)
+        script = stream.read(max(0, payload.offset - payload.checked_from))
+        for digest in digests.values():
+            digest.update(script)
+        for chunk in read_chunks(stream, payload.size):
+            for digest in digests.values():
+                digest.update(chunk)
+            advance(len(chunk))
+            yield chunk
+    for name, digest in digests.items():
+        if digest.hexdigest() != payload.checksums[name]:
+            raise IntegrityError(
+                f"altered: its payload's {name} is {digest.hexdigest()}, "
+                f"but its header says {payload.checksums[name]}",
+                FETCH_AGAIN,
+            )

@@ -1,0 +1,1 @@
+"""Tables of what each vendor published; docs/formats.md describes them."""

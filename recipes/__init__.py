@@ -1,0 +1,1 @@
+"""Recipes; docs/formats.md describes them."""

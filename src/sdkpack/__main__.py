@@ -1,0 +1,5 @@
+import sys
+
+from sdkpack.cli.main import main
+
+sys.exit(main())

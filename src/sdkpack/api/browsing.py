@@ -1,0 +1,76 @@
+"""What the tables hold, for `list` and `show`."""
+
+from dataclasses import dataclass
+
+from sdkpack.api.site import Site
+from sdkpack.catalog import Release, alias_of
+from sdkpack.model import Blob
+from sdkpack.model.platforms import platform_named
+from sdkpack.settings import Settings
+from sdkpack.stages.resolve.offer import make_offer, platforms_of, sources_of
+
+
+@dataclass(frozen=True)
+class ReleaseSummary:
+    id: str
+    alias: str
+    sdk: str
+    version: str
+    sources: dict[str, list[str]]  # by platform
+    companions: dict[str, str]
+    facts: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ComponentSummary:
+    name: str
+    summary: str
+    profile: str
+    needs: list[str]
+    sources: list[str]
+
+
+@dataclass(frozen=True)
+class ReleaseDetails:
+    release: ReleaseSummary
+    license: str
+    platform: str
+    components: list[ComponentSummary]
+    files: dict[str, list[Blob]]  # by source
+
+
+def _summary(release: Release) -> ReleaseSummary:
+    return ReleaseSummary(
+        id=release.id,
+        alias=alias_of(release.recipe, release.version),
+        sdk=release.recipe.name,
+        version=release.version,
+        sources={platform: sources_of(release, platform) for platform in platforms_of(release)},
+        companions=release.table.companions,
+        facts=release.table.facts,
+    )
+
+
+def releases(settings: Settings | None = None) -> list[ReleaseSummary]:
+    return [_summary(release) for release in Site(settings).catalog.releases()]
+
+
+def show(sdk: str, platform: str | None = None, settings: Settings | None = None) -> ReleaseDetails:
+    catalog = Site(settings).catalog
+    release, platform = catalog.release(sdk), platform_named(platform)
+    offers = [
+        make_offer(catalog, release, platform, name, {}) for name in sources_of(release, platform)
+    ]
+    known = offers[0].components
+    components = [
+        ComponentSummary(
+            name=name,
+            summary=component.summary,
+            profile=component.profile,
+            needs=[need for need in component.needs | component.development_needs if need in known],
+            sources=[offer.source for offer in offers if offer.has(name)],
+        )
+        for name, component in known.items()
+    ]
+    files = {offer.source: [file.blob for file in offer.files] for offer in offers}
+    return ReleaseDetails(_summary(release), release.recipe.license, platform, components, files)

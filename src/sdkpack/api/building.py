@@ -1,0 +1,159 @@
+"""The main job: plan, fetch, extract, lay out, emit."""
+
+import dataclasses
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+import sdkpack
+from sdkpack.api.planning import Prepared, announce, choose, prepare
+from sdkpack.api.site import Site
+from sdkpack.installer.channel import CHANNEL_FOLDER
+from sdkpack.installer.errors import some
+from sdkpack.installer.files import explain_full_disk, hash_file, require_space
+from sdkpack.installer.workspace import workspace
+from sdkpack.model import Artifact, Blob, Lock, Members, Plan, Reporter, Request
+from sdkpack.model.lock import read_lock
+from sdkpack.plugins import extractor_for
+from sdkpack.settings import Settings
+from sdkpack.stages import emit
+from sdkpack.stages.emit.emitter import Job
+from sdkpack.stages.fetch import fetch as fetch_blobs
+from sdkpack.stages.fetch import why_unavailable
+from sdkpack.stages.layout import lay_out
+from sdkpack.stages.layout.router import Router
+from sdkpack.store import memos
+from sdkpack.store.cache import Cached
+
+
+@dataclass(frozen=True)
+class Build:
+    lock: Lock
+    lock_path: Path
+    artifacts: list[Artifact]
+    reused: bool = False  # nothing had changed, so nothing was made
+
+    @property
+    def channel(self) -> Path | None:
+        has_packages = any(artifact.format == "conda" for artifact in self.artifacts)
+        return self.lock_path.parent / CHANNEL_FOLDER if has_packages else None
+
+
+@dataclass(frozen=True)
+class Fetched:
+    lock: Lock
+    lock_path: Path
+    files: dict[str, Cached]  # by input
+
+
+def plan(
+    request: Request, settings: Settings | None = None, reporter: Reporter | None = None
+) -> Plan:
+    """What `build` would do if the first source is within reach. Uses no network or cache."""
+    return prepare(request, Site(settings, reporter), hash_file).plan
+
+
+def fetch(
+    request: Request, settings: Settings | None = None, reporter: Reporter | None = None
+) -> Fetched:
+    """Fill the cache with all that `request` needs, and write its lock."""
+    site = Site(settings, reporter)
+    prepared = prepare(request, site, partial(memos.sha256_of, site.cache))
+    chosen = choose(
+        prepared, lambda p: why_unavailable(p.lock.blobs, site.cache, site.settings), site
+    )
+    announce(chosen.lock, request, site)
+    lock, files = _obtain(chosen.lock, prepared, site)
+    for name, file in prepared.given.items():
+        files[name] = site.cache.copy_in(file.path, file.sha256)
+    return Fetched(lock, emit.write_lock(lock, Path(request.out).absolute()), files)
+
+
+def build(
+    request: Request, settings: Settings | None = None, reporter: Reporter | None = None
+) -> Build:
+    """Make the artifacts that `request` asks for. On any failure, none of them appears."""
+    site, out = Site(settings, reporter), Path(request.out).absolute()
+    prepared = prepare(request, site, partial(memos.sha256_of, site.cache))
+
+    def obstacle(candidate: Plan) -> str | None:
+        if _earlier_build(candidate, out, site):
+            return None
+        return why_unavailable(candidate.lock.blobs, site.cache, site.settings)
+
+    chosen = choose(prepared, obstacle, site)
+    announce(chosen.lock, request, site)
+    if earlier := _earlier_build(chosen, out, site):
+        emit.update_index(earlier.artifacts, out)
+        return earlier
+    licenses = some(sorted({component.license for component in chosen.lock.components}))
+    site.reporter.note(f"Building {chosen.lock.title}. The vendor's terms apply: {licenses}")
+    require_space(out, _space(chosen, {b.input: b.size or 0 for b in chosen.lock.blobs})[0])
+    with workspace(out) as work:
+        lock, files = _obtain(chosen.lock, prepared, site)
+        result = _make(dataclasses.replace(chosen, lock=lock), files, work, site)
+    paths = [result.lock_path, *(artifact.path for artifact in result.artifacts)]
+    memo = msgspec.to_builtins((result.lock_path, result.artifacts), enc_hook=str)
+    memos.remember(site.cache, _memo_key(chosen, out), memo, paths, memos.fingerprint(paths))
+    return result
+
+
+def _obtain(lock: Lock, prepared: Prepared, site: Site) -> tuple[Lock, dict[str, Cached]]:
+    """Every input as a verified file, and the lock that says exactly which."""
+    wanted = [blob for blob in lock.blobs if blob.input not in prepared.given]
+    files = fetch_blobs(wanted, site.cache, site.settings, site.reporter) | prepared.given
+    blobs = (blob.settled(files[blob.input].sha256, files[blob.input].size) for blob in lock.blobs)
+    return msgspec.structs.replace(lock, blobs=tuple(blobs)), files
+
+
+def _make(plan: Plan, files: Mapping[str, Cached], work: Path, site: Site) -> Build:
+    lock, out = plan.lock, work.parent
+    sizes = {name: file.size for name, file in files.items()}
+    least, usual = _space(plan, sizes)
+    require_space(out, least)
+    with explain_full_disk(out, usual):
+        with ExitStack() as cleanup, site.reporter.progress("pack", sum(sizes.values())) as advance:
+
+            def open_members(blob: Blob) -> Members:
+                path = files[blob.input].path
+                return extractor_for(path).members(path, advance)
+
+            job = Job(lock, work, site.settings.jobs, cleanup)
+            emitters = [emit.EMITTERS[name](job) for name in plan.formats]
+            manifest = lay_out(lock, sizes, open_members, emitters, work, site.reporter)
+            staged = [item for emitter in emitters for item in emitter.finish(manifest)]
+        lock_path = emit.write_lock(lock, out)
+        return Build(lock, lock_path, emit.commit(staged, out, site.reporter))
+
+
+def _space(plan: Plan, sizes: Mapping[str, int]) -> tuple[int, int]:
+    """The least and the usual size of the output. A stream's true size is unknown until its end."""
+    full = {component.name for component in plan.lock.components if component.development}
+    offered = {name: Router(plan.lock, name).components for name in sizes}
+    # A small part of a large input may take next to nothing.
+    mostly_used = sum(
+        size for name, size in sizes.items() if 2 * len(offered[name] & full) > len(offered[name])
+    )
+    emitters = [emit.EMITTERS[name] for name in plan.formats]
+    return (
+        int(mostly_used * sum(emitter.least_size for emitter in emitters)),
+        int(sum(sizes.values()) * sum(emitter.usual_size for emitter in emitters)),
+    )
+
+
+def _memo_key(plan: Plan, out: Path) -> str:
+    # A changed checkout may make other bytes under the same version number.
+    code = memos.fingerprint(sorted(Path(sdkpack.__file__).parent.rglob("*.py")))
+    return f"build {sdkpack.__version__} {code} {plan.key} {out}"
+
+
+def _earlier_build(plan: Plan, out: Path, site: Site) -> Build | None:
+    if (memo := memos.recall(site.cache, _memo_key(plan, out))) is None:
+        return None
+    lock_path, rows = Path(memo[0]), memo[1]
+    artifacts = [Artifact(**row | {"path": Path(row["path"])}) for row in rows]
+    return Build(read_lock(lock_path), lock_path, artifacts, reused=True)

@@ -1,0 +1,143 @@
+"""Looking after the cache: taking in files, listing, checking and pruning."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sdkpack.api.site import Site
+from sdkpack.installer.files import hash_file
+from sdkpack.model import IntegrityError, Reporter, UsageError
+from sdkpack.model.lock import read_lock
+from sdkpack.plugins import blaming, extractor_for
+from sdkpack.settings import Settings
+from sdkpack.store.cache import Cached
+
+_DAY_S = 86400
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    sha256: str
+    size: int
+    path: Path
+    filename: str  # empty when no table knows the file
+
+
+@dataclass(frozen=True)
+class Imported:
+    path: Path
+    sha256: str
+    filename: str
+    state: Literal["imported", "present", "skipped"]
+
+
+@dataclass(frozen=True)
+class Pruned:
+    removed: list[CacheEntry]
+    freed: int
+
+
+def _names(site: Site, locks: Sequence[Path | str]) -> dict[str, str]:
+    names = {sha256: pin.file.name for sha256, pin in site.catalog.pins.items()}
+    return names | _locked(locks)
+
+
+def _locked(locks: Sequence[Path | str]) -> dict[str, str]:
+    blobs = (blob for path in locks for blob in read_lock(Path(path)).blobs)
+    return {sha256: blob.filename for blob in blobs for sha256 in blob.hashes}
+
+
+def import_files(
+    paths: Sequence[Path | str],
+    locks: Sequence[Path | str] = (),
+    allow_unpinned: bool = False,
+    settings: Settings | None = None,
+    reporter: Reporter | None = None,
+) -> list[Imported]:
+    """Take files into the cache by hash. In a folder, files that no pin knows are skipped."""
+    site = Site(settings, reporter)
+    names = _names(site, locks)
+    found: list[tuple[Path, str, bool]] = []
+    for top in map(Path, paths):
+        if not top.is_dir() and not top.is_file():
+            raise UsageError(f"{top} is not a file or a folder", "Check the path.")
+        for path in sorted(filter(Path.is_file, top.rglob("*"))) if top.is_dir() else [top]:
+            sha256 = hash_file(path)
+            if path == top and sha256 not in names:
+                _check_unpinned(path, sha256, allow_unpinned, site)
+            found.append((path, sha256, path == top or sha256 in names))
+    if not any(wanted for _, _, wanted in found):
+        raise IntegrityError(
+            f"none of the {len(found)} files matches a pin",
+            "If a lock pins them, name it with --lock.",
+        )
+    return [
+        Imported(
+            path,
+            sha256,
+            names.get(sha256, ""),
+            _take_in(path, sha256, site) if wanted else "skipped",
+        )
+        for path, sha256, wanted in found
+    ]
+
+
+def _check_unpinned(path: Path, sha256: str, allowed: bool, site: Site) -> None:
+    with blaming(path):
+        extractor_for(path).describe(path)
+        if not allowed:
+            raise IntegrityError(
+                f"it matches no pin: its sha256 is {sha256}",
+                "Get it again, name the lock that pins it with --lock, or pass --allow-unpinned.",
+            )
+    site.reporter.warn(f"{path} matches no pin; only a lock that records {sha256} will use it")
+
+
+def _take_in(path: Path, sha256: str, site: Site) -> Literal["imported", "present"]:
+    if (cached := site.cache.get(sha256)) and hash_file(cached.path) == sha256:
+        return "present"
+    site.cache.copy_in(path, sha256)
+    return "imported"
+
+
+def _described(files: Sequence[Cached], site: Site) -> list[CacheEntry]:
+    names = _names(site, ())
+    entries = (CacheEntry(f.sha256, f.size, f.path, names.get(f.sha256, "")) for f in files)
+    return sorted(entries, key=lambda entry: entry.filename)
+
+
+def cache_entries(settings: Settings | None = None) -> list[CacheEntry]:
+    site = Site(settings)
+    return _described(site.cache.entries(), site)
+
+
+def damaged_cache_entries(settings: Settings | None = None) -> list[CacheEntry]:
+    return [entry for entry in cache_entries(settings) if hash_file(entry.path) != entry.sha256]
+
+
+def prune_cache(
+    *,
+    everything: bool = False,
+    older_than_days: float | None = None,
+    keep_locks: Sequence[Path | str] = (),
+    dry_run: bool = False,
+    settings: Settings | None = None,
+) -> Pruned:
+    """Remove unfinished downloads and, if asked, whole files. A kept lock's files always stay.
+
+    With `keep_locks` alone, every other file goes.
+    """
+    site, kept = Site(settings), _locked(keep_locks)
+
+    def doomed(file: Cached) -> bool:
+        if older_than_days is not None:
+            return time.time() - file.path.stat().st_mtime > older_than_days * _DAY_S
+        return everything or bool(keep_locks)
+
+    files = [file for file in site.cache.entries() if file.sha256 not in kept and doomed(file)]
+    for file in () if dry_run else files:
+        file.path.unlink(missing_ok=True)
+    freed = site.cache.prune_partial(dry_run) + sum(file.size for file in files)
+    return Pruned(_described(files, site), freed)

@@ -1,0 +1,139 @@
+"""Looking into installers and artifacts: `inspect` and `verify`."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from sdkpack.api.site import Site
+from sdkpack.installer.channel import INDEX_NAME, verify_channel
+from sdkpack.installer.files import hash_chunks, hash_file
+from sdkpack.installer.manifest import (
+    MANIFEST_NAME,
+    MAX_MANIFEST_BYTES,
+    parse_manifest,
+    read_manifest,
+)
+from sdkpack.installer.packages import open_part, read_info, verify_package
+from sdkpack.installer.trees import find_tree
+from sdkpack.installer.verify import Found, Verdict, compare, verify_against, verify_tree
+from sdkpack.model import Manifest, Member, UsageError
+from sdkpack.model.lock import read_lock
+from sdkpack.plugins import blaming, extractor_for
+from sdkpack.settings import Settings
+
+
+@dataclass(frozen=True)
+class Item:
+    path: str
+    kind: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Inspection:
+    path: Path
+    container: str
+    facts: dict[str, str]
+    members: list[Item]
+
+
+def _existing(path: Path | str) -> Path:
+    if not Path(path).is_file() and not Path(path).is_dir():
+        raise UsageError(f"{path} is not a file or a folder", "Check the path.")
+    return Path(path)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(256)
+
+
+def _is_conda_package(path: Path) -> bool:
+    head = _head(path)
+    return path.suffix.lower() == ".conda" or (
+        head[:2] == b"PK" and head[30:43] == b"metadata.json"
+    )
+
+
+def _manifest_facts(manifest: Manifest) -> dict[str, str]:
+    return {
+        "holds": manifest.title + (", degraded" if manifest.degraded else ""),
+        "components": ", ".join(part.name for part in manifest.components),
+    }
+
+
+def _as_manifest(member: Member, origin: Path) -> Manifest | None:
+    is_it = member.path.partition("/")[2] == MANIFEST_NAME and member.size <= MAX_MANIFEST_BYTES
+    return parse_manifest(b"".join(member.content), origin) if is_it else None
+
+
+def inspect(path: Path | str, settings: Settings | None = None) -> Inspection:
+    """What a file or a tree holds. Archives are read through, and nothing is written."""
+    path = _existing(path)
+    if path.is_dir():
+        manifest = read_manifest(find_tree(path))
+        items = [Item(entry.path, entry.kind, entry.size) for entry in manifest.files]
+        return Inspection(path, "tree", _manifest_facts(manifest), items)
+    if _is_conda_package(path):
+        return _inspect_package(path)
+    if path.suffix.lower() == ".json":
+        lock = read_lock(path)
+        facts = {"holds": lock.title, "components": ", ".join(c.name for c in lock.components)}
+        return Inspection(
+            path, "lock", facts, [Item(b.filename, "file", b.size or 0) for b in lock.blobs]
+        )
+    with blaming(path):
+        extractor = extractor_for(path)
+        facts, items = extractor.describe(path), []
+        with closing(extractor.members(path, lambda _: None)) as members:
+            for member in members:
+                if member.kind != "folder":
+                    items.append(Item(member.path.removeprefix("./"), member.kind, member.size))
+                if found := _as_manifest(member, path):
+                    facts |= _manifest_facts(found)
+    sha256 = hash_file(path)
+    facts |= {"sha256": sha256, "pin": str(Site(settings).catalog.pins.get(sha256, "none"))}
+    return Inspection(path, extractor.name, facts, items)
+
+
+def _inspect_package(path: Path) -> Inspection:
+    index = read_info(path, "index.json")
+    facts = {
+        name: str(index.get(name)) for name in ("name", "version", "build", "subdir", "license")
+    }
+    facts["depends"] = ", ".join(index.get("depends", ())) or "none"
+    with open_part(path, "pkg", path) as archive:
+        items = [
+            Item(m.name, "link" if m.issym() else "file", m.size) for m in archive if not m.isdir()
+        ]
+    return Inspection(path, "conda", facts, items)
+
+
+def verify(path: Path | str, against: Path | str | None = None) -> Verdict:
+    """Check a tree, conda environment, channel, package or tarball against its manifest.
+
+    With `against`, compare a tree's vendor files with an install that the vendor's installer made.
+    """
+    path = _existing(path)
+    if against is not None:
+        return verify_against(read_manifest(find_tree(path)), _existing(against))
+    if (path / "noarch" / INDEX_NAME).is_file():
+        return verify_channel(path)
+    if path.is_dir():
+        root = find_tree(path)
+        return verify_tree(root, read_manifest(root))
+    return verify_package(path) if _is_conda_package(path) else _verify_archive(path)
+
+
+def _verify_archive(path: Path) -> Verdict:
+    manifest, top, found = None, "", {}
+    with blaming(path), closing(extractor_for(path).members(path, lambda _: None)) as members:
+        for member in members:
+            if parsed := _as_manifest(member, path):
+                manifest, top = parsed, member.path.removesuffix(MANIFEST_NAME)
+            elif member.kind != "folder":
+                sha256 = hash_chunks(member.content)
+                found[member.path] = Found(member.kind, member.mode, sha256, member.target)
+    if manifest is None:
+        raise UsageError(f"{path} holds no {MANIFEST_NAME}", "For a vendor's file, use `inspect`.")
+    return compare(manifest.files, {name.removeprefix(top): item for name, item in found.items()})

@@ -1,0 +1,56 @@
+"""`list` and `show`."""
+
+from argparse import Namespace
+
+from sdkpack import api
+from sdkpack.cli.site import settings_of
+from sdkpack.installer.console import say, say_json, say_table
+from sdkpack.installer.files import human_size
+
+
+def _companions(release: api.ReleaseSummary) -> str:
+    return ", ".join(f"{name} {version}" for name, version in release.companions.items())
+
+
+def _platforms(release: api.ReleaseSummary) -> str:
+    return ", ".join(
+        f"{platform} ({', '.join(names)})" for platform, names in release.sources.items()
+    )
+
+
+def list_command(options: Namespace) -> int:
+    releases = api.releases(settings_of(options))
+    if options.json:
+        say_json({"releases": releases})
+    else:
+        rows = [(r.alias, r.id, _companions(r), _platforms(r)) for r in releases]
+        say_table([("SDK", "RELEASE", "WITH", "PLATFORMS (SOURCES)"), *rows])
+    return 0
+
+
+def show_command(options: Namespace) -> int:
+    details = api.show(options.id, options.platform, settings_of(options))
+    release = details.release
+    if options.json:
+        say_json(vars(release) | {k: v for k, v in vars(details).items() if k != "release"})
+        return 0
+    say(release.id + (f" ({release.alias})" if release.alias else ""))
+    facts = {
+        "licence": details.license,
+        "platforms": _platforms(release),
+        "with": _companions(release),
+    }
+    facts |= {name.replace("_", " "): value for name, value in release.facts.items()}
+    say_table(facts.items(), indent="  ")
+    for source, blobs in details.files.items():
+        say(f"\nSource {source}, {details.platform}:")
+        say_table(
+            ((b.filename, human_size(b.size) if b.size else "size not known") for b in blobs), "  "
+        )
+    say()
+    rows = [
+        (c.name, c.profile, ", ".join(c.sources), ", ".join(c.needs), c.summary)
+        for c in details.components
+    ]
+    say_table([("COMPONENT", "PROFILE", "SOURCES", "NEEDS", "WHAT"), *rows])
+    return 0

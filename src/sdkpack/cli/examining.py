@@ -1,0 +1,37 @@
+"""`inspect` and `verify`."""
+
+from argparse import Namespace
+from collections import defaultdict
+
+from sdkpack import api
+from sdkpack.cli.site import settings_of
+from sdkpack.installer.console import say, say_json, say_table
+from sdkpack.installer.files import human_size
+from sdkpack.installer.tree_commands import report_verdict
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)
+
+
+def inspect_command(options: Namespace) -> int:
+    found = api.inspect(options.path, settings_of(options))
+    if options.json:
+        say_json(found)
+        return 0
+    total = human_size(sum(member.size for member in found.members))
+    say(f"{found.path}: {found.container}, {len(found.members)} members, {total}")
+    say_table(((name, _printable(value)) for name, value in found.facts.items()), indent="  ")
+    say()
+    if options.files:
+        say_table((m.kind, m.size, _printable(m.path)) for m in found.members)
+        return 0
+    sizes = defaultdict(list)
+    for member in found.members:
+        sizes["/".join(member.path.split("/")[:2])].append(member.size)
+    say_table((_printable(name), len(s), human_size(sum(s))) for name, s in sorted(sizes.items()))
+    return 0
+
+
+def verify_command(options: Namespace) -> int:
+    return report_verdict(api.verify(options.path, options.against), options.path, options.json)

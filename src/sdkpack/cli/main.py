@@ -1,0 +1,26 @@
+"""The entry point."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from sdkpack.cli.parser import COMMANDS, make_parser
+from sdkpack.installer.console import run_guarded
+from sdkpack.installer.errors import UsageError, suggest
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    return run_guarded(lambda: _dispatch(arguments), arguments)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else "--out"
+    if not first.startswith("-") and first not in COMMANDS:
+        raise UsageError(f"unknown command {first!r}", suggest(first, COMMANDS))
+    if first not in (*COMMANDS, "-h", "--help", "--version"):
+        arguments = ["build", *arguments]
+    options = make_parser().parse_args(arguments)
+    module = import_module(f"sdkpack.cli.{COMMANDS[options.command][0]}")
+    status: int = getattr(module, f"{options.command}_command")(options)
+    return status

@@ -1,0 +1,144 @@
+"""The commands and their options. Imports nothing heavy, so that --help is quick."""
+
+import argparse
+from typing import Any
+
+from sdkpack import __version__
+from sdkpack.installer.console import Parser
+
+# Each command: the module of `sdkpack.cli` that has it, and its line of help.
+COMMANDS = {
+    "build": ("building", "package an SDK (the default command)"),
+    "fetch": ("building", "fill the cache for an offline build"),
+    "list": ("browsing", "the releases in the tables"),
+    "show": ("browsing", "a release's sources, components, sizes and needs"),
+    "import": ("caching", "take files into the cache, by hash"),
+    "cache": ("caching", "list, check or prune the cache"),
+    "inspect": ("examining", "what an installer or an artifact holds"),
+    "verify": ("examining", "check a tree, environment, channel, package or tarball"),
+    "explain": ("activating", "where a file of a tree came from"),
+    "env": ("activating", "print a tree's activation, for any POSIX shell"),
+    "run": ("activating", "run one command with a tree activated"),
+}
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        prog="sdkpack",
+        description="Turns a vendor's GPU toolkit into conda packages and tarballs.",
+        epilog="Start with `sdkpack --sdk cu118`. `sdkpack build --help` lists the options.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"sdkpack {__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = {
+        name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
+        for name, (_, text) in COMMANDS.items()
+    }
+    for name in ("build", "fetch"):
+        _add_request(commands[name])
+        _add_network(commands[name])
+    _add_arguments(commands)
+    for name, command in commands.items():
+        if name in ("build", "fetch", "list", "show", "import", "cache", "inspect"):
+            _add_site(command)
+        if name not in ("env", "run"):
+            command.add_argument("--json", action="store_true", help="print one JSON result")
+        command.add_argument("--debug", action="store_true", help="show a traceback on failure")
+    return parser
+
+
+def _repeatable(metavar: str, text: str) -> dict[str, Any]:
+    return {"action": "append", "default": [], "metavar": metavar, "help": text}
+
+
+def _add_request(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("what to build").add_argument
+    add("--sdk", **_repeatable("ID", "cu118 or cuda-11.8.0; repeatable"))
+    add(
+        "--platform",
+        **_repeatable(
+            "P", "linux-64, linux-aarch64, linux-ppc64le (default: this host); repeatable"
+        ),
+    )
+    add(
+        "--components",
+        **_repeatable("LIST", "runtime, devel (default), all, or names: nvcc,cublas"),
+    )
+    add(
+        "--with",
+        dest="with_",
+        **_repeatable("LIST", "add components or companions: cudnn, cudnn=8"),
+    )
+    add("--without", **_repeatable("LIST", "drop components, and those that need them"))
+    add("--chip", metavar="NAME", help="the chip, for SDKs that are made for one")
+    add("--source", default="auto", metavar="S", help="auto (default), installer or wheels")
+    add("--installer", **_repeatable("FILE", "use this vendor file, whatever its name; repeatable"))
+    add("--allow-unpinned", action="store_true", help="accept a file that no table pins")
+    add("--lock", metavar="FILE", help="build exactly what this lock says")
+    add = command.add_argument_group("output").add_argument
+    add("--format", **_repeatable("LIST", "conda, tar, tar.gz, tree (default: conda,tar)"))
+    add(
+        "--out",
+        default="dist",
+        metavar="DIR",
+        help="where artifacts and the lock go (default: dist)",
+    )
+    add("--build-number", type=int, metavar="N", help="of the conda packages (default: 0)")
+    add("--compression", metavar="C", help="fast, balanced (default) or small")
+    add("--jobs", type=int, metavar="N", help="threads that compress (default: one a core)")
+    add("--dry-run", action="store_true", help="show the plan only; needs no network or cache")
+
+
+def _add_network(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("network").add_argument
+    add("--offline", action="store_const", const=True, help="use no network at all")
+    add(
+        "--mirror",
+        dest="mirrors",
+        action="append",
+        metavar="FROM=TO",
+        help="replace a URL prefix with a URL or a folder; repeatable",
+    )
+    add("--ca-file", metavar="FILE", help="also trust this company CA")
+    add("--retries", type=int, metavar="N", help="further tries of a failing download (default: 5)")
+    add("--timeout", type=float, metavar="S", help="seconds to wait for data (default: 60)")
+
+
+def _add_site(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("site").add_argument
+    add("--config", metavar="FILE", help="the settings file (default: sdkpack.toml)")
+    add("--cache", metavar="DIR", help="the download cache")
+    add("--meta", action="append", metavar="DIR", help="a folder of the site's own tables")
+    add("--recipes", action="append", metavar="DIR", help="a folder of the site's own recipes")
+
+
+def _add_arguments(commands: dict[str, Any]) -> None:
+    commands["show"].add_argument("id", metavar="ID")
+    commands["show"].add_argument("--platform", metavar="P", help="default: this host")
+
+    add = commands["import"].add_argument
+    add("paths", nargs="+", metavar="PATH", help="files, or folders to search")
+    add("--lock", **_repeatable("FILE", "also take the files that this lock pins"))
+    add("--allow-unpinned", action="store_true", help="take a named file that nothing pins")
+
+    add = commands["cache"].add_argument
+    add("action", nargs="?", default="list", choices=("list", "dir", "verify", "prune"))
+    add("--all", action="store_true", help="prune: whole files too, not only unfinished ones")
+    add(
+        "--older-than", type=float, metavar="DAYS", help="prune: files fetched longer ago than this"
+    )
+    add("--keep", **_repeatable("LOCK", "prune: keep this lock's files; alone, remove all others"))
+    add("--dry-run", action="store_true", help="prune: only show what would go")
+
+    commands["inspect"].add_argument("path", metavar="FILE")
+    commands["inspect"].add_argument("--files", action="store_true", help="list every member")
+    commands["verify"].add_argument("path", metavar="PATH")
+    commands["verify"].add_argument(
+        "--against", metavar="DIR", help="compare with an install by the vendor's installer"
+    )
+    commands["explain"].add_argument("path", metavar="FILE")
+    commands["env"].add_argument("path", metavar="PATH")
+    commands["env"].add_argument("--deactivate", action="store_true", help="print what undoes it")
+    commands["run"].add_argument("path", metavar="PATH")
+    commands["run"].add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")

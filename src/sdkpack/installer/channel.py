@@ -1,0 +1,77 @@
+"""A conda channel's index. Packages that others put there stay listed."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sdkpack.installer.files import hash_file, replace_file
+from sdkpack.installer.packages import read_info
+from sdkpack.installer.text import dump_json
+from sdkpack.installer.verify import Problem, Verdict
+from sdkpack.installer.zstd import zstd
+
+CHANNEL_FOLDER = "channel"
+INDEX_NAME = "repodata.json"
+_SECTIONS = ("packages", "packages.conda")
+# Clients prefer these to repodata.json, so a stale one would hide new packages.
+_OTHER_INDEXES = ("repodata.json.bz2", "current_repodata.json", "repodata_shards.msgpack.zst")
+
+
+def _read_index(folder: Path) -> dict[str, Any]:
+    """The index; an absent or damaged one is empty, and gets made again from the packages."""
+    try:
+        index = dict(json.loads((folder / INDEX_NAME).read_bytes()))
+        for section in _SECTIONS:
+            index[section] = {name: dict(row) for name, row in index.get(section, {}).items()}
+    except (FileNotFoundError, ValueError, TypeError, AttributeError):
+        return {section: {} for section in _SECTIONS}
+    return index
+
+
+def index_channel(channel: Path, subdir: str, hashes: Mapping[str, str]) -> None:
+    """Bring the index up to date. `hashes` has the new files. The caller holds the lock."""
+    # Clients refuse a channel that has no noarch index.
+    for folder in (channel / "noarch", channel / subdir):
+        folder.mkdir(parents=True, exist_ok=True)
+        index = _read_index(folder)
+        index.update(info={"subdir": folder.name}, repodata_version=1)
+        for section in _SECTIONS:
+            index[section] = {n: row for n, row in index[section].items() if (folder / n).is_file()}
+        rows = index["packages.conda"]
+        for path in sorted(folder.glob("*.conda")):
+            row, size = rows.get(path.name, {}), path.stat().st_size
+            sha256 = hashes.get(path.name)
+            if row.get("size") != size or sha256 not in (None, row.get("sha256")):
+                facts = {"sha256": sha256 or hash_file(path), "size": size}
+                rows[path.name] = read_info(path, "index.json") | facts
+        _write_index(folder, dump_json(index))
+
+
+def _write_index(folder: Path, content: bytes) -> None:
+    variants = {
+        folder / f"{INDEX_NAME}.zst": zstd.compress(content, 3),
+        folder / INDEX_NAME: content,
+    }
+    for path, wanted in variants.items():
+        if not path.is_file() or path.read_bytes() != wanted:
+            for name in _OTHER_INDEXES:
+                (folder / name).unlink(missing_ok=True)
+            replace_file(path, wanted)
+
+
+def verify_channel(channel: Path) -> Verdict:
+    checked, problems = 0, []
+    for folder in sorted(path.parent for path in channel.glob(f"*/{INDEX_NAME}")):
+        index = _read_index(folder)
+        rows = {name: row for section in _SECTIONS for name, row in index[section].items()}
+        checked += len(rows)
+        for name in sorted({*rows, *(path.name for path in folder.glob("*.conda"))}):
+            shown = f"{folder.name}/{name}"
+            if name not in rows:
+                problems.append(Problem(shown, "extra", "not in the index"))
+            elif not (folder / name).is_file():
+                problems.append(Problem(shown, "missing"))
+            elif hash_file(folder / name) != rows[name].get("sha256"):
+                problems.append(Problem(shown, "changed", "content differs"))
+    return Verdict(checked, problems)

@@ -1,0 +1,104 @@
+"""Small file operations that every part needs done the same way."""
+
+import errno
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from sdkpack.installer.errors import SdkpackError
+
+CHUNK = 1 << 20
+
+Chunk = bytes | memoryview
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+def read_chunks(stream: Readable, limit: int | None = None) -> Iterator[bytes]:
+    """The rest of `stream`, or its next `limit` bytes."""
+    while limit != 0 and (chunk := stream.read(CHUNK if limit is None else min(CHUNK, limit))):
+        if limit is not None:
+            limit -= len(chunk)
+        yield chunk
+
+
+def hash_chunks(chunks: Iterable[Chunk]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def tapped(chunks: Iterable[Chunk], *taps: Callable[[Chunk], object]) -> Iterator[Chunk]:
+    """`chunks`, each shown to every tap on its way."""
+    for chunk in chunks:
+        for tap in taps:
+            tap(chunk)
+        yield chunk
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hash_chunks(read_chunks(stream))
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """Give `path` this content in one step: a reader sees the old file or the new."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.chmod(mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def human_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.0f} {unit}" if unit == "B" or size >= 100 else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def nearest_existing(path: Path) -> Path:
+    path = path.absolute()
+    return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def free_space(folder: Path) -> int:
+    return shutil.disk_usage(nearest_existing(folder)).free
+
+
+def _no_space(folder: Path, needed: int) -> SdkpackError:
+    return SdkpackError(
+        f"not enough space in {folder}: about {human_size(needed)} ({needed} bytes) is needed "
+        f"and {human_size(free_space(folder))} is free",
+        "Free some space, raise the quota or choose a folder on a larger disk, then run again.",
+    )
+
+
+def require_space(folder: Path, needed: int) -> None:
+    if needed > free_space(folder):
+        raise _no_space(folder, needed)
+
+
+@contextmanager
+def explain_full_disk(folder: Path, needed: int) -> Iterator[None]:
+    """Turn a full disk or quota into an error that names the folder and the need."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise _no_space(folder, needed) from error
+        raise

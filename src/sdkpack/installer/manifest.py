@@ -1,0 +1,167 @@
+"""The manifest: every file of a tree with its hash and origin, and what the tree needs."""
+
+import dataclasses
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.installer.paths import clean_path, follow, parents
+from sdkpack.installer.text import parse_json, read_limited
+
+FORMAT = 1
+MANIFEST_NAME = "sdkpack-manifest.json"
+LICENSE_FOLDER = "licenses"  # holds a folder for each component
+MAX_MANIFEST_BYTES = 512 << 20
+
+# Names that are written into scripts and file names are confined to these, so they stay text.
+NAME_PATTERN = r"^[a-z0-9]+([_-][a-z0-9]+)*\Z"
+VERSION_PATTERN = r"^[0-9][a-z0-9]*(\.[a-z0-9]+)*\Z"
+VARIABLE_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*\Z"
+FOLDER_PATTERN = r"^([A-Za-z0-9_./+-]|\{[a-z_]+\})*\Z"  # braces: a recipe's variables
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file or a symbolic link. Folders are implied."""
+
+    path: str
+    component: str
+    kind: Literal["file", "link"] = "file"
+    mode: int = 0o644
+    size: int = 0
+    sha256: str = ""
+    target: str = ""
+    blob: str = ""  # the input's file name; empty for what sdkpack made itself
+    member: str = ""
+    edit: str = ""
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What activation sets. Values are folders relative to the tree; "" is its root."""
+
+    variables: dict[str, str] = field(default_factory=dict)
+    paths: dict[str, list[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in (*self.variables, *self.paths):
+            if not re.match(VARIABLE_PATTERN, name):
+                raise ValueError(f"{name!r} is not a variable name")
+        for folder in (*self.variables.values(), *(f for fs in self.paths.values() for f in fs)):
+            if not re.match(FOLDER_PATTERN, folder) or ".." in folder or folder.startswith("/"):
+                raise ValueError(f"{folder!r} is not a plain folder inside the tree")
+
+
+@dataclass(frozen=True)
+class Input:
+    """A vendor file that the tree was made from."""
+
+    filename: str
+    sha256: str
+    size: int
+    origin: str  # a URL, or a requirement for pip
+    pinned: bool
+
+
+@dataclass(frozen=True)
+class Part:
+    """A component that the tree holds."""
+
+    name: str
+    package: str
+    version: str
+    license: str
+    needs: list[str]
+    glibc: str  # the highest version that its programs and libraries ask for
+    host_libraries: list[str]  # what they link to and the tree lacks
+
+
+@dataclass(frozen=True)
+class Manifest:
+    sdk: str
+    version: str
+    platform: str
+    source: str
+    degraded: bool
+    facts: dict[str, str]
+    environment: Environment
+    inputs: list[Input]
+    components: list[Part]
+    files: list[Entry]
+
+    @property
+    def title(self) -> str:
+        return f"{self.sdk} {self.version} ({self.platform}, from {self.source})"
+
+    @cached_property
+    def by_path(self) -> dict[str, Entry]:
+        return {entry.path: entry for entry in self.files}
+
+    @cached_property
+    def links(self) -> dict[str, str]:
+        return {entry.path: entry.target for entry in self.files if entry.kind == "link"}
+
+    def to_bytes(self) -> bytes:
+        """JSON with one file a line, so that two manifests compare well with diff."""
+        head = dataclasses.asdict(dataclasses.replace(self, files=[]))
+        del head["files"]
+        opening = json.dumps({"format": FORMAT, **head}, indent=1, sort_keys=True)[:-2]
+        rows = ",\n".join(f"  {json.dumps(_compact(entry))}" for entry in self.files)
+        return f'{opening},\n "files": [\n{rows}\n ]\n}}\n'.encode()
+
+
+def _compact(entry: Entry) -> dict[str, object]:
+    values = ((name, getattr(entry, name)) for name in Entry.__slots__)
+    return {name: value for name, value in values if value != ""}
+
+
+def parse_manifest(content: bytes, origin: object) -> Manifest:
+    try:
+        document = parse_json(content, FORMAT, origin)
+    except UsageError as error:
+        raise IntegrityError(error.message, error.hint) from error
+    try:
+        manifest = _from_document(document)
+        _check(manifest)
+    except (KeyError, TypeError, ValueError, AttributeError, SdkpackError) as error:
+        raise IntegrityError(f"{origin} is damaged: {error}", "Copy it again.") from error
+    return manifest
+
+
+def read_manifest(root: Path) -> Manifest:
+    path = root / MANIFEST_NAME
+    return parse_manifest(read_limited(path, MAX_MANIFEST_BYTES), path)
+
+
+def _from_document(document: dict[str, Any]) -> Manifest:
+    nested = {
+        "environment": Environment(**document["environment"]),
+        "inputs": [Input(**item) for item in document["inputs"]],
+        "components": [Part(**item) for item in document["components"]],
+        "files": [Entry(**item) for item in document["files"]],
+    }
+    plain = {key: value for key, value in document.items() if key != "format"}
+    return Manifest(**{**plain, **nested})
+
+
+def _check(manifest: Manifest) -> None:
+    names = (manifest.sdk, manifest.platform, manifest.source)
+    if not all(re.match(NAME_PATTERN, name) for name in names):
+        raise ValueError("its SDK, platform or source is not a plain name")
+    if not re.match(VERSION_PATTERN, manifest.version):
+        raise ValueError(f"{manifest.version!r} is not a version")
+    if len(manifest.by_path) != len(manifest.files):
+        raise ValueError("it lists a path twice")
+    for entry in manifest.files:
+        if not entry.path or clean_path(entry.path) != entry.path:
+            raise ValueError(f"{entry.path!r} is not a plain path")
+        if entry.kind not in ("file", "link") or entry.mode < 0 or entry.size < 0:
+            raise ValueError(f"{entry.path} has an impossible kind, mode or size")
+        if any(folder in manifest.by_path for folder in parents(entry.path)):
+            raise ValueError(f"{entry.path} lies below a file or a link")
+    for link in manifest.links:
+        follow(link, manifest.links)

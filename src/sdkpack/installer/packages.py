@@ -1,0 +1,76 @@
+"""Reading `.conda` packages: a zip of two tar archives, each compressed with zstd."""
+
+import json
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from sdkpack.installer.errors import IntegrityError
+from sdkpack.installer.files import hash_chunks, read_chunks
+from sdkpack.installer.manifest import Entry
+from sdkpack.installer.verify import Found, Verdict, compare
+from sdkpack.installer.zstd import zstd
+
+_MAX_INFO_BYTES = 512 << 20
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zstd.ZstdError, EOFError, NotImplementedError)
+
+
+@contextmanager
+def open_part(
+    package: Path | IO[bytes], part: Literal["info", "pkg"], origin: object
+) -> Iterator[tarfile.TarFile]:
+    """One of a package's two archives, to be read from front to back."""
+    try:
+        with zipfile.ZipFile(package) as outer:
+            names = [name for name in outer.namelist() if name.startswith(f"{part}-")]
+            if len(names) != 1:
+                raise zipfile.BadZipFile(f"it has no single {part} archive")
+            with (
+                outer.open(names[0]) as packed,
+                zstd.ZstdFile(packed) as plain,
+                tarfile.TarFile(fileobj=plain, encoding="utf-8") as archive,
+            ):
+                yield archive
+    except _DAMAGE as error:
+        raise IntegrityError(
+            f"{origin} is truncated or altered: {error}", "Copy it again."
+        ) from error
+
+
+def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
+    stream = archive.extractfile(member) if member.isreg() else None
+    return read_chunks(stream) if stream else iter(())
+
+
+def read_info(package: Path, name: str) -> dict[str, Any]:
+    """A JSON file of the package's `info/` folder."""
+    with open_part(package, "info", package) as archive:
+        for member in archive:
+            if member.name == f"info/{name}" and member.size <= _MAX_INFO_BYTES:
+                try:
+                    return dict(json.loads(b"".join(content_of(archive, member))))
+                except (ValueError, TypeError, RecursionError):
+                    break
+    raise IntegrityError(f"{package} has no readable info/{name}", "Copy it again.")
+
+
+def verify_package(package: Path) -> Verdict:
+    found = {}
+    with open_part(package, "pkg", package) as archive:
+        for member in archive:
+            if member.issym():
+                found[member.name] = Found("link")
+            elif not member.isdir():
+                found[member.name] = Found("file", sha256=hash_chunks(content_of(archive, member)))
+    # paths.json records neither modes nor where a link leads.
+    expected = [
+        Entry(row["_path"], "", "link")
+        if row.get("path_type") == "softlink"
+        else Entry(row["_path"], "", sha256=row.get("sha256", ""))
+        for row in read_info(package, "paths.json").get("paths", ())
+        if row.get("path_type") != "directory"
+    ]
+    return compare(expected, found)

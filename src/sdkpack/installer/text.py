@@ -1,0 +1,56 @@
+"""Reading text files as people and their editors save them."""
+
+import codecs
+import json
+from pathlib import Path
+from typing import Any
+
+from sdkpack.installer.errors import UsageError, check_format
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_limited(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
+    if len(content) > limit:
+        raise UsageError(
+            f"{path} is larger than {limit >> 20} MiB, the limit for this kind of file",
+            "Check that it is the file you meant.",
+        )
+    return content
+
+
+def decode(content: bytes, origin: object) -> str:
+    """Text with LF line ends, from UTF-8 or any encoding that a byte order mark names."""
+    encoding = next((name for bom, name in _BOMS if content.startswith(bom)), "utf-8-sig")
+    try:
+        return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{origin}: line {line} is not UTF-8", "Save it as UTF-8.") from error
+
+
+def parse_json(content: bytes, newest_format: int, origin: object) -> dict[str, Any]:
+    """A stored JSON object whose format version this release reads."""
+    try:
+        document = json.loads(decode(content, origin))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{origin} is not valid JSON: {error}", "Copy it again.") from error
+    if not isinstance(document, dict):
+        raise UsageError(f"{origin} is not a JSON object", "Check that it is the file you meant.")
+    check_format(document.get("format"), newest_format, origin)
+    return document
+
+
+def dump_json(document: object) -> bytes:
+    """The same bytes for the same values."""
+    return (json.dumps(document, indent=1, sort_keys=True) + "\n").encode()

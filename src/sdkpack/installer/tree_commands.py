@@ -1,0 +1,79 @@
+"""The commands that act on one tree, shared by every front end."""
+
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from sdkpack.installer.console import say, say_json, say_table
+from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.installer.explain import explain
+from sdkpack.installer.trees import environment
+from sdkpack.installer.verify import Verdict
+
+
+def report_verdict(verdict: Verdict, path: object, as_json: bool) -> int:
+    if as_json:
+        say_json(
+            {
+                "path": path,
+                "ok": verdict.ok,
+                "checked": verdict.checked,
+                "problems": verdict.problems,
+            }
+        )
+    elif verdict.ok:
+        say(f"{path}: all {verdict.checked} entries are as they should be")
+    else:
+        say_table((problem.state, problem.path, problem.detail) for problem in verdict.problems)
+        say(f"{path}: problems with {len(verdict.problems)}, of {verdict.checked} entries")
+    return 0 if verdict.ok else IntegrityError.exit_status
+
+
+def report_explanation(path: str, as_json: bool) -> int:
+    found = explain(path)
+    if as_json:
+        say_json(found)
+        return 0
+    entry, part, source = found.file, found.component, found.input
+    rows = {
+        "link": found.link and f"{found.link.path} -> {found.link.target}",
+        "file": entry.path,
+        "leads to": entry.target,
+        "tree": f"{found.tree}: {found.title}",
+        "component": f"{part.name} ({part.package} {part.version})",
+        "sha256": entry.sha256,
+        "from": f"{source.filename}{'' if source.pinned else ' (unpinned)'}"
+        if source
+        else "made by sdkpack",
+        "  sha256": source and source.sha256,
+        "  origin": source and source.origin,
+        "  member": entry.member,
+        "edit": source and (entry.edit or "none"),
+        "licence": " ".join([part.license, *found.license_files]),
+        "on disk": f"CHANGED: {found.change}" if found.change else "as packaged",
+    }
+    say_table((name, value) for name, value in rows.items() if value)
+    return 0
+
+
+def run_activated(tree: Path | str, command: Sequence[str]) -> NoReturn:
+    """Become `command`, so that its signals and exit status are the caller's."""
+    if not command:
+        raise UsageError("no command to run", "Give it after `--`.")
+    variables = environment(tree)
+    program = shutil.which(command[0], path=variables.get("PATH"))
+    if program is None:
+        raise SdkpackError(
+            f"{command[0]}: no such program in the tree or on PATH", "Check the name."
+        )
+    if sys.platform == "win32":
+        import subprocess
+
+        sys.exit(subprocess.call([program, *command[1:]], env=variables))
+    for inherited in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them; programs do not
+        signal.signal(inherited, signal.SIG_DFL)
+    os.execve(program, list(command), variables)

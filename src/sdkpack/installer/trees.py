@@ -1,0 +1,43 @@
+"""The tree that a user means by a path: finding it, and activating it."""
+
+import os
+from pathlib import Path
+
+from sdkpack.installer import activation
+from sdkpack.installer.errors import UsageError, some
+from sdkpack.installer.manifest import MANIFEST_NAME, read_manifest
+
+
+def conda_folder(sdk: str) -> str:
+    """Where the tree lives inside a conda environment."""
+    return f"opt/sdkpack-{sdk}"
+
+
+def find_tree(path: Path) -> Path:
+    """The tree at `path`, or the one inside the conda environment at `path`."""
+    if (path / MANIFEST_NAME).is_file():
+        return path.resolve()
+    found = sorted(m.parent for m in path.glob(f"{conda_folder('*')}/{MANIFEST_NAME}"))
+    if len(found) == 1:
+        return found[0].resolve()
+    if found:
+        raise UsageError(f"{path} holds several trees", f"Name one: {some(map(str, found))}.")
+    raise UsageError(
+        f"{path} holds no {MANIFEST_NAME}" if path.exists() else f"{path} does not exist",
+        "Name a tree, or a conda environment that has an sdkpack metapackage.",
+    )
+
+
+def activation_script(path: Path | str, deactivate: bool = False) -> str:
+    """Code for any POSIX shell that activates the tree at `path`, or undoes that."""
+    root = find_tree(Path(path))
+    manifest = read_manifest(root)
+    if deactivate:
+        return activation.deactivate_script(manifest.sdk, manifest.environment)
+    return activation.script_for(manifest.sdk, manifest.environment, root)
+
+
+def environment(path: Path | str) -> dict[str, str]:
+    """This process's environment with the tree at `path` activated, for a child process."""
+    root = find_tree(Path(path))
+    return activation.activated(read_manifest(root).environment, root, os.environ)

@@ -1,0 +1,115 @@
+"""Comparing what is on disk, or in an archive, with a manifest."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sdkpack.installer.files import hash_file
+from sdkpack.installer.manifest import MANIFEST_NAME, Entry, Manifest
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    path: str
+    state: Literal["changed", "missing", "extra"]
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    checked: int
+    problems: list[Problem]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+@dataclass(frozen=True)
+class Found:
+    """What stands at a path."""
+
+    kind: str
+    mode: int = 0
+    sha256: str = ""
+    target: str = ""
+
+
+def compare(expected: Iterable[Entry], found: Mapping[str, Found]) -> Verdict:
+    wanted = {entry.path: entry for entry in expected}
+    problems = [Problem(path, "extra") for path in found if path not in wanted]
+    for path, entry in wanted.items():
+        if path not in found:
+            problems.append(Problem(path, "missing"))
+        elif detail := difference(entry, found[path]):
+            problems.append(Problem(path, "changed", detail))
+    return Verdict(len(wanted), sorted(problems))
+
+
+def difference(entry: Entry, found: Found) -> str:
+    if found.kind != entry.kind:
+        return f"should be a {entry.kind}, is {found.kind}"
+    if entry.kind == "link":
+        return "" if found.target == entry.target else f"leads to {found.target}"
+    if found.sha256 != entry.sha256:
+        return "content differs"
+    # Read and write bits follow the umask of whoever unpacked the tree.
+    if (found.mode ^ entry.mode) & stat.S_IXUSR or found.mode & (stat.S_ISUID | stat.S_ISGID):
+        return f"mode is {found.mode:o}, not {entry.mode:o}"
+    return ""
+
+
+def walk(root: Path) -> Iterator[str]:
+    """Every path below `root` that is not a folder. Links are not followed."""
+    pending = [""]
+    while pending:
+        folder = pending.pop()
+        with os.scandir(root / folder) as children:
+            for child in children:
+                if child.is_dir(follow_symlinks=False):
+                    pending.append(f"{folder}{child.name}/")
+                else:
+                    yield folder + child.name
+
+
+def look_at(path: Path) -> Found:
+    try:
+        mode = path.lstat().st_mode
+        if stat.S_ISLNK(mode):
+            return Found("link", target=os.readlink(path))
+        if stat.S_ISREG(mode):
+            return Found("file", stat.S_IMODE(mode), hash_file(path))
+    except OSError as error:
+        return Found(f"unreadable ({error.strerror})")
+    return Found("something else")
+
+
+def look_at_all(root: Path, paths: Iterable[str]) -> dict[str, Found]:
+    names = list(paths)
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        return dict(zip(names, pool.map(lambda name: look_at(root / name), names), strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def verify_tree(root: Path, manifest: Manifest) -> Verdict:
+    present = set(walk(root)) - {MANIFEST_NAME}
+    found = {path: Found("file") for path in present}  # extra files need no hash
+    return compare(manifest.files, found | look_at_all(root, present & manifest.by_path.keys()))
+
+
+def verify_against(manifest: Manifest, other: Path) -> Verdict:
+    """Whether an install made by the vendor's own installer has our unedited vendor files."""
+    entries = [e for e in manifest.files if e.kind == "file" and e.blob and not e.edit]
+    problems = []
+    for entry in entries:
+        if not (other / entry.path).is_file():
+            problems.append(Problem(entry.path, "missing", f"not in {other}"))
+        elif hash_file(other / entry.path) != entry.sha256:
+            problems.append(Problem(entry.path, "changed", f"differs in {other}"))
+    return Verdict(len(entries), problems)

@@ -1,0 +1,36 @@
+"""The public model: the values that pass between stages, and what plugins build on."""
+
+from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.installer.files import CHUNK, Chunk, read_chunks, tapped
+from sdkpack.installer.manifest import Entry, Manifest
+from sdkpack.installer.zstd import zstd
+from sdkpack.model.lock import Blob, Component, Lock
+from sdkpack.model.members import Extractor, Member, Members, Sink, Write
+from sdkpack.model.plan import Artifact, Plan, Request
+from sdkpack.model.reporting import Advance, Reporter
+
+__all__ = [
+    "CHUNK",
+    "Advance",
+    "Artifact",
+    "Blob",
+    "Chunk",
+    "Component",
+    "Entry",
+    "Extractor",
+    "IntegrityError",
+    "Lock",
+    "Manifest",
+    "Member",
+    "Members",
+    "Plan",
+    "Reporter",
+    "Request",
+    "SdkpackError",
+    "Sink",
+    "UsageError",
+    "Write",
+    "read_chunks",
+    "tapped",
+    "zstd",
+]

@@ -1,0 +1,77 @@
+"""Loading the files that users type: tables, recipes, settings and locks."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from sdkpack.installer.errors import UsageError, check_format
+from sdkpack.installer.manifest import NAME_PATTERN, VERSION_PATTERN
+from sdkpack.installer.text import decode, parse_json, read_limited
+
+MAX_DOCUMENT_BYTES = 8 << 20
+MAX_DEPTH = 16
+
+Name = Annotated[str, msgspec.Meta(pattern=NAME_PATTERN, max_length=48)]
+Version = Annotated[str, msgspec.Meta(pattern=VERSION_PATTERN, max_length=48)]
+Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+~ -]*\Z", max_length=200)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+# Fields whose values mean the same in any letter case.
+_CASE_BLIND = {"sha256", "alternatives", "platform", "source", "container", "compression"}
+_FIX = "Correct that field; docs/formats.md describes the file."
+
+T = TypeVar("T")
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A value that is stored. An unknown field is an error, so a typing slip is caught."""
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode(read_limited(path, MAX_DOCUMENT_BYTES), path))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}", "Correct that place.") from error
+
+
+def load_toml(path: Path, kind: type[T], newest_format: int) -> T:
+    document = read_toml(path)
+    check_format(document.get("format"), newest_format, path)
+    return convert(document, kind, path)
+
+
+def load_json(path: Path, kind: type[T], newest_format: int) -> T:
+    return convert(
+        parse_json(read_limited(path, MAX_DOCUMENT_BYTES), newest_format, path), kind, path
+    )
+
+
+def convert(document: object, kind: type[T], origin: object) -> T:
+    try:
+        return msgspec.convert(_normalised(document, "", 0), kind)
+    except (msgspec.ValidationError, ValueError) as error:
+        problem, _, field = str(error).partition(" - at ")
+        where = f"field {field.replace('$.', '')}: " if field else ""
+        raise UsageError(f"{origin}: {where}{problem}", _FIX) from error
+
+
+def _normalised(value: object, field: str, depth: int) -> object:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"values are nested more than {MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        return {key: _normalised(item, key, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_normalised(item, field, depth + 1) for item in value]
+    return value.strip().lower() if isinstance(value, str) and field in _CASE_BLIND else value
+
+
+def check_regex(pattern: str, groups: int = 0) -> None:
+    try:
+        if re.compile(pattern).groups < groups:
+            raise ValueError(f"the pattern {pattern!r} needs a group in parentheses")
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error

@@ -1,0 +1,140 @@
+"""Site settings. Arguments win over SDKPACK_* variables, and those over sdkpack.toml."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import platformdirs
+
+from sdkpack.installer.errors import UsageError, check_format
+from sdkpack.model.documents import Count, Record, convert, read_toml
+
+FORMAT = 1
+FILE_NAME = "sdkpack.toml"
+MAX_JOBS = 256
+
+
+def _cores() -> int:
+    usable = getattr(os, "sched_getaffinity", None)
+    return min(MAX_JOBS, len(usable(0)) if usable else os.cpu_count() or 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Where things are at this site. Nothing here changes a build's bytes, or reaches a lock."""
+
+    cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("sdkpack"))
+    offline: bool = False
+    # Not in repr: both may hold passwords.
+    mirrors: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
+    ca_file: Path | None = None
+    meta: Sequence[Path] = ()
+    recipes: Sequence[Path] = ()
+    jobs: int = field(default_factory=_cores)
+    retries: int = 5
+    timeout: float = 60
+
+
+class _Layer(Record, frozen=True):
+    """The settings that one place gives."""
+
+    format: int = FORMAT
+    cache: str | None = None
+    offline: bool | None = None
+    mirrors: dict[str, str | list[str]] | list[str] | None = None
+    headers: dict[str, dict[str, str]] | None = None
+    ca_file: str | None = None
+    meta: str | list[str] | None = None
+    recipes: str | list[str] | None = None
+    jobs: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] | None = None
+    retries: Count | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] | None = None
+
+
+def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
+    """The settings as the command line sees them. `given` has the fields of sdkpack.toml."""
+    values: dict[str, Any] = {}
+    if path := _settings_file(config):
+        document = {key.lower().replace("-", "_"): item for key, item in read_toml(path).items()}
+        check_format(document.get("format", FORMAT), FORMAT, path)
+        values |= _values(convert(document, _Layer, path), path.absolute().parent, path)
+    for variable, layer in _variables():
+        values |= _values(convert(layer, _Layer, variable), Path.cwd(), variable)
+    plain = msgspec.to_builtins(given, enc_hook=os.fspath)
+    values |= _values(convert(plain, _Layer, "options"), Path.cwd(), "--mirror")
+    settings = Settings(**values)
+    if settings.ca_file and not settings.ca_file.is_file():
+        raise UsageError(f"the CA file {settings.ca_file} does not exist", "Check the path.")
+    return settings
+
+
+def _settings_file(config: Path | str | None) -> Path | None:
+    if named := config or os.environ.get("SDKPACK_CONFIG"):
+        return Path(named).expanduser()
+    usual = (Path(FILE_NAME), platformdirs.user_config_path("sdkpack") / FILE_NAME)
+    return next((path for path in usual if os.path.isfile(path)), None)
+
+
+def _variables() -> list[tuple[str, dict[str, object]]]:
+    layers: list[tuple[str, dict[str, object]]] = []
+    for name in ("mirror", *_Layer.__struct_fields__):
+        variable = f"SDKPACK_{name.upper()}"
+        text = os.environ.get(variable, "").strip()
+        if not text or name in ("format", "headers"):
+            continue
+        value: object = text
+        if name in ("mirror", "mirrors"):
+            name, value = "mirrors", re.split(r"[\s,]+(?=https?://)", text)
+        elif name in ("meta", "recipes"):
+            value = [folder for folder in text.split(os.pathsep) if folder]
+        elif name == "offline":
+            truth = dict.fromkeys(("1", "true", "yes", "on"), True)
+            value = (truth | dict.fromkeys(("0", "false", "no", "off"), False)).get(
+                text.lower(), text
+            )
+        elif name in ("jobs", "retries", "timeout") and re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+            value = float(text) if "." in text else int(text)
+        layers.append((variable, {name: value}))
+    return layers
+
+
+def _values(layer: _Layer, base: Path, origin: object) -> dict[str, Any]:
+    """The fields that `layer` sets, with its relative paths taken from `base`."""
+    values = {k: v for k, v in msgspec.structs.asdict(layer).items() if v is not None}
+    del values["format"]
+    for name in values.keys() & {"cache", "ca_file"}:
+        values[name] = base / os.path.expanduser(values[name])
+    for name in values.keys() & {"meta", "recipes"}:
+        values[name] = [base / os.path.expanduser(folder) for folder in _listed(values[name])]
+    if isinstance(layer.mirrors, dict):
+        pairs = [(old, new) for old, news in layer.mirrors.items() for new in _listed(news)]
+        values["mirrors"] = [_mirror(old, new, base, origin) for old, new in pairs]
+    elif layer.mirrors is not None:
+        halves = [text.partition("=")[::2] for text in layer.mirrors]
+        values["mirrors"] = [_mirror(old, new, base, origin) for old, new in halves]
+    return values
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _mirror(old: str, new: str, base: Path, origin: object) -> tuple[str, str]:
+    old, new = old.strip(), new.strip()
+    scheme = new.partition("://")[0].lower() if "://" in new else ""
+    if (
+        not re.match(r"(?i)https?://", old)
+        or not new
+        or scheme not in ("", "http", "https", "file")
+    ):
+        # The value is not shown: it may hold a password.
+        raise UsageError(
+            f"{origin}: a mirror is not of the form FROM=TO",
+            "FROM is the start of an http(s) URL; TO is an http(s) URL or a folder.",
+        )
+    return old, new if scheme else str(base / os.path.expanduser(new))

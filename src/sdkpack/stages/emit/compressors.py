@@ -1,0 +1,85 @@
+"""Threaded compression whose bytes do not depend on the number of threads."""
+
+import zlib
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from sdkpack.model import Chunk, Write, zstd
+
+ZSTD_LEVELS = {"fast": 1, "balanced": 3, "small": 9}
+GZIP_LEVELS = {"fast": 1, "balanced": 6, "small": 9}
+# conda, micromamba and rattler all refuse a larger window.
+WINDOW_LOG = 27
+_GZIP_BLOCK = 4 << 20
+
+
+class Zstd:
+    """One compressor for any number of streams, because each holds a 128 MiB window.
+
+    Turning to another stream ends the frame; every reader takes frames in a row.
+    """
+
+    def __init__(self, compression: str, jobs: int) -> None:
+        parameter = zstd.CompressionParameter
+        self._compressor = zstd.ZstdCompressor(
+            options={
+                parameter.compression_level: ZSTD_LEVELS[compression],
+                parameter.enable_long_distance_matching: 1,
+                parameter.window_log: WINDOW_LOG,
+                parameter.checksum_flag: 1,
+                parameter.nb_workers: max(1, jobs),  # 0 would give other bytes
+            }
+        )
+        self._output: Write | None = None
+
+    def write(self, output: Write, chunk: Chunk) -> None:
+        if output != self._output:
+            self.flush()
+            self._output = output
+        if packed := self._compressor.compress(chunk):
+            output(packed)
+
+    def flush(self) -> None:
+        if self._output is not None:
+            self._output(self._compressor.flush(zstd.ZstdCompressor.FLUSH_FRAME))
+            self._output = None
+
+
+class Gzip:
+    """One stream, as a row of gzip members that are compressed side by side."""
+
+    def __init__(self, compression: str, jobs: int) -> None:
+        self._level, self._jobs = GZIP_LEVELS[compression], jobs
+        self._pool = ThreadPoolExecutor(jobs)
+        self._pending: deque[tuple[Write, Future[bytes]]] = deque()
+        self._block = bytearray()
+        self._output: Write | None = None
+
+    def write(self, output: Write, chunk: Chunk) -> None:
+        self._output = output
+        self._block += chunk
+        while len(self._block) >= _GZIP_BLOCK:
+            self._submit(output)
+            self._drain(keep=self._jobs)
+
+    def flush(self) -> None:
+        if self._output is not None and self._block:
+            self._submit(self._output)
+        self._drain(keep=0)
+        self._pool.shutdown()
+
+    def _submit(self, output: Write) -> None:
+        block = bytes(self._block[:_GZIP_BLOCK])
+        del self._block[:_GZIP_BLOCK]
+        self._pending.append((output, self._pool.submit(gzip_member, block, self._level)))
+
+    def _drain(self, keep: int) -> None:
+        while len(self._pending) > keep:
+            output, packed = self._pending.popleft()
+            output(packed.result())
+
+
+def gzip_member(content: bytes, level: int) -> bytes:
+    # zlib, because isal's bytes depend on the processor. Byte 9 would name the host's system.
+    packed = zlib.compress(content, level, wbits=31)
+    return packed[:9] + b"\xff" + packed[10:]

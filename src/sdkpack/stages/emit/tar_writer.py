@@ -1,0 +1,38 @@
+"""tar records with no trace of the host: fixed time, no owner, one format."""
+
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sdkpack.installer.writer import EPOCH, FOLDER_MODE
+from sdkpack.model import Write
+
+
+class TarWriter:
+    def __init__(self, write: Write) -> None:
+        self._write = write
+
+    @contextmanager
+    def file(self, path: str, mode: int, size: int) -> Iterator[Write]:
+        self._header(path, tarfile.REGTYPE, mode, size)
+        yield self._write
+        self._write(bytes(-size % tarfile.BLOCKSIZE))
+
+    def whole_file(self, path: str, content: bytes, mode: int = 0o644) -> None:
+        with self.file(path, mode, len(content)) as write:
+            write(content)
+
+    def link(self, path: str, target: str) -> None:
+        self._header(path, tarfile.SYMTYPE, 0o777, target=target)
+
+    def folder(self, path: str) -> None:
+        self._header(path, tarfile.DIRTYPE, FOLDER_MODE)
+
+    def end(self) -> None:
+        self._write(bytes(2 * tarfile.BLOCKSIZE))
+
+    def _header(self, path: str, kind: bytes, mode: int, size: int = 0, target: str = "") -> None:
+        info = tarfile.TarInfo(path)
+        info.type, info.mode, info.size, info.linkname, info.mtime = kind, mode, size, target, EPOCH
+        # GNU headers hold names as bytes; libarchive refuses UTF-8 pax names in the C locale.
+        self._write(info.tobuf(tarfile.GNU_FORMAT, "utf-8"))

@@ -1,0 +1,78 @@
+"""What sdkpack adds to the vendor's files: licences, links, pkg-config files, activation."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Mapping
+
+from sdkpack.installer import activation
+from sdkpack.installer.manifest import LICENSE_FOLDER
+from sdkpack.model import Component, Entry, Lock
+from sdkpack.model.layout import BASE
+from sdkpack.stages.layout.router import relative
+from sdkpack.stages.layout.tree import Tree
+
+_LIBRARY = re.compile(r"(lib[\w.+-]+?\.so)(\.\d+)*")
+_PKGCONFIG = """\
+prefix=${{pcfiledir}}/{prefix}
+libdir=${{prefix}}/lib
+includedir=${{prefix}}/include
+
+Name: {name}
+Description: {summary}
+Version: {version}
+Libs: -L${{libdir}} -l{name}
+Cflags: -I${{includedir}}
+"""
+
+
+def _link(tree: Tree, path: str, component: str, target: str) -> None:
+    if path not in tree.entries:
+        tree.add_link(Entry(path, component, "link", 0o777, target=target))
+
+
+def add_licenses(tree: Tree, component: str, blob: str, texts: Mapping[str, bytes]) -> None:
+    """Each package carries its licence, in a folder that no other package has."""
+    for member, text in sorted(texts.items()):
+        path = f"{LICENSE_FOLDER}/{component}/{posixpath.basename(member)}"
+        sha256 = hashlib.sha256(text).hexdigest()
+        if path in tree.entries and tree.entries[path].sha256 != sha256:
+            path += f".{sha256[:8]}"
+        tree.add_file(Entry(path, component, size=len(text), blob=blob, member=member), [text])
+
+
+def add_links(tree: Tree, lock: Lock) -> None:
+    """The recipe's links, and the names that the linker and the loader look for."""
+    for path, target in lock.layout.links.items():
+        _link(tree, path, BASE, relative(target, path))
+    for path, entry in sorted(tree.entries.items()):
+        folder, name = posixpath.split(path)
+        library = _LIBRARY.fullmatch(name)
+        if library and entry.kind == "file" and folder in lock.layout.library_folders:
+            soname = tree.elves[path].soname if path in tree.elves else ""
+            for alias in filter(_LIBRARY.fullmatch, (soname, library[1])):
+                _link(tree, f"{folder}/{alias}", entry.component, name)
+
+
+def add_pkgconfig(tree: Tree, lock: Lock, component: Component) -> None:
+    if not (settings := lock.layout.pkgconfig) or not component.development:
+        return
+    libraries = posixpath.dirname(settings.folder)
+    for name in component.pkgconfig:
+        if f"{libraries}/lib{name}.so" not in tree.entries:
+            continue
+        summary = " ".join(re.sub(r"[$#\\]", "", component.summary).split())
+        text = _PKGCONFIG.format(
+            prefix=settings.prefix, name=name, summary=summary, version=component.version
+        )
+        for suffix in ("",) if component.companion else ("", settings.suffix):
+            if (path := f"{settings.folder}/{name}{suffix}.pc") not in tree.entries:
+                tree.add_text(path, component.name, text)
+
+
+def add_activation(tree: Tree, lock: Lock) -> None:
+    sdk, environment = lock.sdk, lock.layout.environment
+    tree.add_text("activate.sh", BASE, activation.self_locating_script(sdk, environment))
+    tree.add_text("deactivate.sh", BASE, activation.deactivate_script(sdk, environment))
+    modulefile = activation.modulefile(sdk, lock.version, environment)
+    tree.add_text(activation.modulefile_path(sdk, lock.version), BASE, modulefile)

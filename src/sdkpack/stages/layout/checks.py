@@ -1,0 +1,67 @@
+"""Is the tree whole? Vendor layouts drift, so what the recipe expects is checked, not assumed."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+
+from sdkpack.installer.errors import some
+from sdkpack.installer.paths import follow
+from sdkpack.model import Component, Lock, Reporter, SdkpackError
+from sdkpack.model.layout import BASE, PathFile
+from sdkpack.model.patterns import matches
+from sdkpack.stages.layout.tree import RECIPE_HINT, Tree
+
+_ROOT = "\0"  # stands for the tree's root while paths are expanded
+
+
+def present_components(
+    lock: Lock, tree: Tree, outline: Iterable[str], reporter: Reporter
+) -> list[Component]:
+    """The lock's components that the inputs really hold. Refuses a gap that matters."""
+    held = {BASE, *tree.borrows, *(entry.component for entry in tree.entries.values())}
+    present = [component for component in lock.components if component.name in held]
+    needed = {need for component in present for need in component.needs}
+    absent = [component for component in lock.components if component.name not in held]
+    if vital := [c.name for c in absent if c.essential or c.name in needed]:
+        raise SdkpackError(
+            f"the inputs hold no file of {some(vital)}. Found there: {some(sorted(outline), 40)}",
+            RECIPE_HINT,
+        )
+    if notable := [component.name for component in absent if not component.optional]:
+        reporter.warn(f"the inputs hold no file of {some(notable, 40)}; building without")
+    return present
+
+
+def check_required(lock: Lock, tree: Tree, component: Component) -> None:
+    for glob in component.required:
+        if not component.development and matches(glob, lock.layout.development):
+            continue
+        if not any(matches(path, (glob,)) for path in tree.entries):
+            found = sorted(p for p, e in tree.entries.items() if e.component == component.name)
+            raise SdkpackError(
+                f"{component.name} lacks the required file {glob}. Found: {some(found, 12)}",
+                RECIPE_HINT,
+            )
+
+
+def check_path_file(tree: Tree, rule: PathFile, content: bytes) -> None:
+    variables = rule.variables | {rule.own_folder: f"{_ROOT}/{posixpath.dirname(rule.path)}"}
+    links, folders = tree.links, tree.folders()
+    text = content.decode(errors="replace").replace(_ROOT, "")
+    for name, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*(?:\+=|=\+|\?=|=)(.*)$", text):
+        expanded = _expanded(value.strip(), variables)
+        variables.setdefault(name, expanded)
+        for path in re.findall(_ROOT + r'([^\s":]*)', expanded):
+            if "$(" in path or matches(path, rule.optional):
+                continue
+            if (end := follow(path, links)) not in tree.entries and end not in folders:
+                raise SdkpackError(
+                    f"{rule.path} sets {name} to {end or path}, which the tree lacks", RECIPE_HINT
+                )
+
+
+def _expanded(value: str, variables: Mapping[str, str]) -> str:
+    # Cut short, so that variables which double each other cannot fill the memory.
+    return re.sub(r"\$\((\w+)\)", lambda found: variables.get(found[1], found[0]), value[:4096])[
+        :4096
+    ]

@@ -1,0 +1,72 @@
+"""Applies layout rules to one input's member names. Pure."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+
+from sdkpack.installer.paths import clean_path
+from sdkpack.model import Lock
+from sdkpack.model.patterns import glob_regex, matches
+
+
+@dataclass(frozen=True)
+class Place:
+    component: str
+    path: str
+
+
+class Router:
+    def __init__(self, lock: Lock, input_name: str) -> None:
+        self._layout = lock.layout
+        self._selected = {component.name: component for component in lock.components}
+        rules = [rule for rule in lock.layout.rules if matches(input_name, (rule.input,))]
+        self._rules = [
+            (re.compile(glob_regex(rule.folder.strip("/")) + "/" if rule.folder else ""), rule)
+            for rule in rules
+        ]
+        self.components = {rule.component for rule in rules if rule.component}
+
+    def place(self, member: str) -> Place | None:
+        """Where the rules put `member`, whether or not its component is in this build."""
+        for folder, rule in self._rules:
+            if not (found := folder.match(member)):
+                continue
+            rest = member[found.end() :]
+            if rule.only and not matches(rest, rule.only):
+                continue
+            if rule.component is None:
+                return None
+            path = self._moved(posixpath.join(rule.to, rest), rule.component)
+            return None if matches(path, self._layout.leave_out) else Place(rule.component, path)
+        return None
+
+    def wanted(self, member: str) -> Place | None:
+        """Where `member` goes in this build, if anywhere."""
+        place = self.place(member)
+        if place is None or place.component not in self._selected:
+            return None
+        slim = not self._selected[place.component].development
+        return None if slim and matches(place.path, self._layout.development) else place
+
+    def link_target(self, member: str, target: str, place: Place) -> str:
+        """A link's text in the tree, which differs when the rules move what it leads to."""
+        target = target.rstrip("/") or target
+        if target.startswith("/"):
+            return target
+        pointed = self.place(posixpath.normpath(posixpath.join(posixpath.dirname(member), target)))
+        if pointed is None or ".." in pointed.path.split("/"):
+            return target
+        return relative(pointed.path, place.path)
+
+    def _moved(self, path: str, component: str) -> str:
+        if ".." in path.split("/"):  # only a link's target; its escape is judged later
+            return path
+        for old, new in self._layout.moves.items():
+            if path == old or path.startswith(old + "/"):
+                return clean_path(new.replace("{component}", component) + path[len(old) :])
+        return clean_path(path)
+
+
+def relative(target: str, link: str) -> str:
+    """The text for a link at `link` that leads to `target`; both are paths in the tree."""
+    return posixpath.relpath("/" + target, posixpath.dirname("/" + link))

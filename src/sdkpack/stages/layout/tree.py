@@ -1,0 +1,109 @@
+"""The tree as it grows: who owns each path, and the one route by which bytes reach the sinks."""
+
+import dataclasses
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+
+from sdkpack.installer.files import hash_chunks
+from sdkpack.installer.manifest import MANIFEST_NAME
+from sdkpack.installer.paths import clean_path, follow, parents
+from sdkpack.model import Chunk, Entry, SdkpackError, Sink
+from sdkpack.stages.layout.elf import Elf, ElfProbe
+
+RECIPE_HINT = "The input is not laid out as the recipe expects; see docs/formats.md to adapt it."
+
+
+class Tree:
+    def __init__(self, sinks: Sequence[Sink]) -> None:
+        self._sinks = sinks
+        self.entries: dict[str, Entry] = {}
+        self.elves: dict[str, Elf] = {}
+        # A file that two components hold has one owner; the other then needs that one.
+        self.borrows: dict[str, set[str]] = defaultdict(set)
+
+    def add_file(self, entry: Entry, content: Iterable[Chunk]) -> None:
+        if entry.path in self.entries:
+            self._repeat(dataclasses.replace(entry, sha256=hash_chunks(content)))
+            return
+        _check_name(entry)
+        digest, probe, size = hashlib.sha256(), ElfProbe(), 0
+        with ExitStack() as stack:
+            writers = [stack.enter_context(sink.file(entry)) for sink in self._sinks]
+            for chunk in content:
+                for write in writers:
+                    write(chunk)
+                digest.update(chunk)
+                probe.feed(chunk)
+                size += len(chunk)
+        if size != entry.size:
+            raise SdkpackError(f"{entry.member} has {size} bytes, not the {entry.size} announced")
+        self.entries[entry.path] = dataclasses.replace(entry, sha256=digest.hexdigest())
+        if elf := probe.result():
+            self.elves[entry.path] = elf
+
+    def add_text(self, path: str, component: str, text: str) -> None:
+        content = text.encode()
+        self.add_file(Entry(path, component, size=len(content)), [content])
+
+    def add_link(self, entry: Entry) -> None:
+        if entry.path in self.entries:
+            self._repeat(entry)
+        else:
+            _check_name(entry)
+            self.entries[entry.path] = entry
+
+    @property
+    def links(self) -> dict[str, str]:
+        return {path: entry.target for path, entry in self.entries.items() if entry.kind == "link"}
+
+    def folders(self) -> set[str]:
+        return {"", *(folder for path in self.entries for folder in parents(path))}
+
+    def drop_dangling_links(self) -> None:
+        """Refuses links that leave the tree. Others may lead to what this build left out."""
+        while True:
+            links, folders = self.links, self.folders()
+            if clash := sorted(folders & self.entries.keys()):
+                below = next(path for path in self.entries if path.startswith(clash[0] + "/"))
+                raise SdkpackError(
+                    f"unsafe path {_origin(self.entries[below])}: it lies below the "
+                    f"{self.entries[clash[0]].kind} {clash[0]}",
+                    RECIPE_HINT,
+                )
+            ends = {path: follow(path, links) for path in links}
+            dangling = [
+                p for p, end in ends.items() if end not in self.entries and end not in folders
+            ]
+            if not dangling:
+                return
+            for path in dangling:
+                del self.entries[path]
+
+    def send_links(self) -> None:
+        links = [entry for entry in self.entries.values() if entry.kind == "link"]
+        for entry in sorted(links, key=lambda link: (link.component, link.path)):
+            for sink in self._sinks:
+                sink.link(entry)
+
+    def _repeat(self, entry: Entry) -> None:
+        first = self.entries[entry.path]
+        if (first.kind, first.sha256, first.target) != (entry.kind, entry.sha256, entry.target):
+            raise SdkpackError(
+                f"two different files claim {entry.path}: {_origin(first)} and {_origin(entry)}",
+                RECIPE_HINT,
+            )
+        if first.component != entry.component:
+            self.borrows[entry.component].add(first.component)
+
+
+def _check_name(entry: Entry) -> None:
+    if not entry.path or clean_path(entry.path) != entry.path:
+        raise SdkpackError(f"{entry.path!r} is not a plain path", RECIPE_HINT)
+    if entry.path.partition("/")[0] == MANIFEST_NAME:
+        raise SdkpackError(f"{_origin(entry)} would replace the manifest", RECIPE_HINT)
+
+
+def _origin(entry: Entry) -> str:
+    return f"{entry.member} of {entry.blob}" if entry.blob else f"sdkpack's own {entry.path}"

@@ -1,0 +1,127 @@
+"""From a profile and names to the closed set of components, with the reason for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sdkpack.catalog.recipes import PROFILES, ComponentRecipe
+from sdkpack.installer.errors import UsageError, some, suggest
+from sdkpack.model import Request
+from sdkpack.stages.resolve.offer import Offer
+
+DEFAULT_PROFILE = "devel"
+
+
+@dataclass(frozen=True)
+class Wishes:
+    profile: str | None
+    named: dict[str, str]  # component: the start of a version, or ""
+    unwanted: list[str]
+
+
+@dataclass(frozen=True)
+class Choice:
+    reason: str
+    development: bool
+    named: bool = False
+
+
+def words(lists: Sequence[str]) -> list[str]:
+    """The lower-case items of comma-separated lists."""
+    text = lists if isinstance(lists, str) else ",".join(lists)
+    return list(dict.fromkeys(text.lower().replace(",", " ").split()))
+
+
+def read_wishes(request: Request) -> Wishes:
+    asked = words(request.components)
+    profiles = [profile for profile in PROFILES if profile in asked]
+    names = [word for word in asked if word not in PROFILES] + words(request.with_)
+    named = {name: version.lstrip("=") for name, _, version in (n.partition("=") for n in names)}
+    unwanted = words(request.without)
+    if both := named.keys() & set(unwanted):
+        raise UsageError(f"{some(sorted(both))} is both asked for and left out", "Choose one.")
+    profile = profiles[-1] if profiles else None if asked else DEFAULT_PROFILE
+    return Wishes(profile, named, unwanted)
+
+
+def needs_of(offer: Offer, name: str, development: bool) -> dict[str, str]:
+    component = offer.components[name]
+    needs = component.needs | (component.development_needs if development else {})
+    return {need: why for need, why in needs.items() if need in offer.components}
+
+
+def select(offer: Offer, wishes: Wishes) -> tuple[dict[str, Choice], list[str]]:
+    """The chosen components, and those of the profile that the source lacks."""
+    _check_names(offer, wishes)
+    slim = wishes.profile == "runtime"
+    roots = {
+        name: Choice("asked for", not slim or offer.components[name].profile != "runtime", True)
+        for name in sorted(wishes.named)
+    }
+    lacks = []
+    for name, component in offer.components.items():
+        if name in roots or name in wishes.unwanted or not _in_profile(component, wishes.profile):
+            continue
+        if offer.has(name):
+            roots[name] = Choice(f"in the profile {wishes.profile}", not slim)
+        elif not component.optional:
+            lacks.append(name)
+    chosen: dict[str, Choice] = {}
+    for name, choice in roots.items():
+        closure = _closure(offer, name, choice)
+        obstacles = [need for need in closure if need in wishes.unwanted or not offer.has(need)]
+        if obstacles and choice.named:
+            raise _impossible(offer, name, obstacles[0], closure[obstacles[0]], wishes)
+        if obstacles:
+            lacks.append(name)
+            continue
+        for need, found in closure.items():
+            first = roots.get(need) or chosen.get(need) or found
+            development = found.development or (need in chosen and chosen[need].development)
+            chosen[need] = Choice(first.reason, development, first.named)
+    if not chosen:
+        raise UsageError("no component is left to build", "Leave out fewer of them.")
+    return dict(sorted(chosen.items())), lacks
+
+
+def _in_profile(component: ComponentRecipe, profile: str | None) -> bool:
+    return profile is not None and PROFILES.index(component.profile) <= PROFILES.index(profile)
+
+
+def _closure(offer: Offer, root: str, choice: Choice) -> dict[str, Choice]:
+    found, pending = {root: choice}, [root]
+    for name in pending:
+        for need, why in needs_of(offer, name, choice.development).items():
+            if need not in found:
+                found[need] = Choice(f"needed by {name} ({why})", choice.development)
+                pending.append(need)
+    return found
+
+
+def _check_names(offer: Offer, wishes: Wishes) -> None:
+    recipe = offer.release.recipe
+    for name in (*wishes.named, *wishes.unwanted):
+        if name not in recipe.components:
+            raise UsageError(
+                f"unknown component {name!r}", suggest(name, [*offer.components, *PROFILES])
+            )
+    for name, version in wishes.named.items():
+        if name not in offer.components:
+            raise UsageError(
+                f"{offer.release.id} has no {name}", f"See `sdkpack show {offer.release.id}`."
+            )
+        if version and not offer.components[name].companion:
+            raise UsageError(
+                f"{name} has the version of the SDK", f"Write {name}, with no version."
+            )
+
+
+def _impossible(offer: Offer, name: str, obstacle: str, why: Choice, wishes: Wishes) -> UsageError:
+    if obstacle in wishes.unwanted:
+        return UsageError(
+            f"cannot leave out {obstacle}: it is {why.reason}", f"Keep it, or drop {name}."
+        )
+    return UsageError(
+        f"the source {offer.source} has no {obstacle} for {offer.release.id} on {offer.platform}"
+        + (f"; it is {why.reason}" if obstacle != name else ""),
+        f"`sdkpack show {offer.release.id}` lists the sources of each component.",
+    )

@@ -1,0 +1,1 @@
+"""What sdkpack keeps between runs."""

@@ -1,0 +1,166 @@
+"""The download cache. A file's name in it is its SHA-256, and it gets that name only when true.
+
+    format           the layout's version
+    blobs/SHA256     whole files
+    partial/         unfinished downloads and their locks
+    urls/            the hash last seen at each URL that has no pin
+    memos/USER/      what lets a user's rebuild skip work; safe to delete
+
+New folders copy the permissions of the cache's own, so a shared folder stays shared.
+"""
+
+import getpass
+import hashlib
+import os
+import re
+import secrets
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sdkpack.installer.errors import IntegrityError, SdkpackError, check_format
+from sdkpack.installer.files import (
+    explain_full_disk,
+    hash_chunks,
+    read_chunks,
+    replace_file,
+    require_space,
+    tapped,
+)
+from sdkpack.installer.locking import locked, try_lock
+from sdkpack.model import Blob
+
+FORMAT = 1
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+@dataclass(frozen=True)
+class Cached:
+    sha256: str
+    path: Path
+    size: int
+
+
+def _user() -> str:
+    return str(os.getuid()) if hasattr(os, "getuid") else getpass.getuser()
+
+
+def _text_hash(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        with suppress(FileNotFoundError, NotADirectoryError):
+            text = (root / "format").read_text(errors="replace").strip()
+            check_format(int(text) if text.isdecimal() else None, FORMAT, f"the cache {root}")
+
+    def find(self, blob: Blob) -> Cached | None:
+        """The cached file for `blob`, by name alone: hash it before trusting it."""
+        hashes = blob.hashes
+        if not hashes and blob.url:
+            with suppress(OSError, ValueError):
+                hashes = ((self.root / "urls" / _text_hash(blob.url)).read_text(),)
+        return next(filter(None, map(self.get, hashes)), None)
+
+    def get(self, sha256: str) -> Cached | None:
+        path = self.root / "blobs" / sha256
+        if _SHA256.fullmatch(sha256) and path.is_file():
+            return Cached(sha256, path, path.stat().st_size)
+        return None
+
+    def entries(self) -> list[Cached]:
+        return list(
+            filter(None, (self.get(path.name) for path in sorted(self.root.glob("blobs/*"))))
+        )
+
+    @contextmanager
+    def claim(self, blob: Blob, waiting: Callable[[], None]) -> Iterator[Path]:
+        """Exclude others from fetching `blob`; yields this user's place for the unfinished file."""
+        with self._claim(blob.sha256 or _text_hash(blob.url or blob.filename), waiting) as partial:
+            yield partial
+
+    @contextmanager
+    def _claim(self, key: str, waiting: Callable[[], None]) -> Iterator[Path]:
+        folder = self._folder("partial")
+        with locked(folder / f"{key}.lock", waiting):
+            yield folder / f"{key}.{_user()}"
+
+    def admit(self, finished: Path, sha256: str, url: str | None = None) -> Cached:
+        """Move in a file that the caller has hashed. `url` is given for a file with no pin."""
+        with finished.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        finished.chmod(0o644)
+        path = finished.replace(self._folder("blobs") / sha256)
+        if url:
+            replace_file(self._folder("urls") / _text_hash(url), sha256.encode())
+        return Cached(sha256, path, path.stat().st_size)
+
+    def copy_in(self, source: Path, sha256: str) -> Cached:
+        size = source.stat().st_size
+        with self._claim(sha256, lambda: None) as partial, explain_full_disk(self.root, size):
+            require_space(self.root, size)
+            try:
+                with source.open("rb") as stream, partial.open("wb") as copy:
+                    copied = hash_chunks(tapped(read_chunks(stream), copy.write))
+                if copied != sha256:
+                    raise IntegrityError(f"{source} changed while it was read", "Run again.")
+                return self.admit(partial, sha256)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def prune_partial(self, dry_run: bool) -> int:
+        """Remove unfinished downloads that nobody is working on; returns their bytes."""
+        freed = 0
+        for path in sorted(self.root.glob("partial/*")):
+            key, _, owner = path.name.partition(".")
+            if owner.startswith("lock") or not (release := try_lock(path.with_name(f"{key}.lock"))):
+                continue
+            with suppress(OSError):
+                size = sum(p.stat().st_size for p in (path, *path.rglob("*")) if p.is_file())
+                if not dry_run:
+                    (shutil.rmtree if path.is_dir() else os.unlink)(path)
+                freed += size
+            release()
+        return freed
+
+    def memo_path(self, key: str) -> Path:
+        return self.root / "memos" / _user() / _text_hash(key)
+
+    def write_memo(self, key: str, content: bytes) -> None:
+        """Memos only save time, so a cache that cannot take one is no error."""
+        path = self.memo_path(key)
+        with suppress(OSError, SdkpackError):
+            self._folder("memos")
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            replace_file(path, content, 0o600)
+
+    def _folder(self, name: str) -> Path:
+        folder = self.root / name
+        try:
+            if not folder.is_dir():
+                self.root.mkdir(parents=True, exist_ok=True)
+                # Renamed into place, so that nobody meets it before it has its permissions.
+                draft = self.root / f".{name}.{secrets.token_hex(6)}"
+                draft.mkdir()
+                draft.chmod(stat.S_IMODE(self.root.stat().st_mode))
+                try:
+                    if not folder.is_dir():
+                        draft.rename(folder)
+                except OSError:
+                    if not folder.is_dir():
+                        raise
+                with suppress(FileNotFoundError):
+                    draft.rmdir()
+            if not (self.root / "format").exists():
+                replace_file(self.root / "format", f"{FORMAT}\n".encode())
+        except OSError as error:
+            raise SdkpackError(
+                f"cannot write to the cache {self.root}: {error.strerror}",
+                "Make it writable, or name another folder with --cache.",
+            ) from error
+        return folder
