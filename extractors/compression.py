@@ -9,7 +9,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Protocol
+from typing import Protocol, cast
 
 from isal import igzip_lib
 
@@ -51,8 +51,8 @@ _DECODERS: dict[str, Callable[[], Decoder]] = {
 }
 # No vendor is known to use these, so they go through the system's own programs.
 _PROGRAMS = {"lz4": "lz4", "lzo": "lzop", "bzip3": "bzip3", "compress": "gzip"}
-_DECODE_ERRORS: tuple[type[Exception], ...] = (
-    igzip_lib.IsalError,
+_DECODE_ERRORS = (
+    cast("type[Exception]", igzip_lib.IsalError),  # its stub declares an instance
     lzma.LZMAError,
     zstd.ZstdError,
     OSError,

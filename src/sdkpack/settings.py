@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import msgspec
 import platformdirs
@@ -137,4 +138,7 @@ def _mirror(old: str, new: str, base: Path, origin: object) -> tuple[str, str]:
             f"{origin}: a mirror is not of the form FROM=TO",
             "FROM is the start of an http(s) URL; TO is an http(s) URL or a folder.",
         )
+    # People paste passwords as they are. Encoded, they work, and messages can hide them.
+    if login := re.match(r"(?is)(https?://[^/:]*:)(?!\d+/)(.*)(@.*)", new):
+        new = login[1] + quote(login[2], safe="%") + login[3]
     return old, new if scheme else str(base / os.path.expanduser(new))

@@ -16,7 +16,7 @@ from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import explain_full_disk, hash_file, require_space
 from sdkpack.installer.workspace import workspace
-from sdkpack.model import Artifact, Blob, Lock, Members, Plan, Reporter, Request
+from sdkpack.model import Artifact, Blob, Lock, Plan, Reporter, Request
 from sdkpack.model.lock import read_lock
 from sdkpack.plugins import extractor_for
 from sdkpack.settings import Settings
@@ -24,7 +24,7 @@ from sdkpack.stages import emit
 from sdkpack.stages.emit.emitter import Job
 from sdkpack.stages.fetch import fetch as fetch_blobs
 from sdkpack.stages.fetch import why_unavailable
-from sdkpack.stages.layout import lay_out
+from sdkpack.stages.layout import Supply, lay_out
 from sdkpack.stages.layout.router import Router
 from sdkpack.store import memos
 from sdkpack.store.cache import Cached
@@ -118,13 +118,15 @@ def _make(plan: Plan, files: Mapping[str, Cached], work: Path, site: Site) -> Bu
     with explain_full_disk(out, usual):
         with ExitStack() as cleanup, site.reporter.progress("pack", sum(sizes.values())) as advance:
 
-            def open_members(blob: Blob) -> Members:
-                path = files[blob.input].path
-                return extractor_for(path).members(path, advance)
+            def supply(blob: Blob) -> Supply:
+                path, size = files[blob.input].path, sizes[blob.input]
+                name = blob.filename if path.is_relative_to(site.cache.root / "blobs") else path
+                return Supply(str(name), size, lambda: extractor_for(path).members(path, advance))
 
+            supplies = {blob.input: supply(blob) for blob in lock.blobs}
             job = Job(lock, work, site.settings.jobs, cleanup)
             emitters = [emit.EMITTERS[name](job) for name in plan.formats]
-            manifest = lay_out(lock, sizes, open_members, emitters, work, site.reporter)
+            manifest = lay_out(lock, supplies, emitters, work, site.reporter)
             staged = [item for emitter in emitters for item in emitter.finish(manifest)]
         lock_path = emit.write_lock(lock, out)
         return Build(lock, lock_path, emit.commit(staged, out, site.reporter))

@@ -18,6 +18,8 @@ if [ -n "${BASH_SOURCE-}" ]; then
   _sdkpack_root=$BASH_SOURCE
 elif [ -n "${ZSH_VERSION-}" ]; then
   eval '_sdkpack_root=${(%):-%x}'
+  # That escapes what the locale cannot print.
+  [ -f "$_sdkpack_root" ] || _sdkpack_root=$0
 fi
 if [ -z "$_sdkpack_root" ]; then
   echo 'activate.sh needs bash or zsh. In other shells: eval "$(sdkpack env TREE)"' >&2
@@ -78,6 +80,7 @@ def _activate(sdk: str, environment: Environment, set_root: str) -> str:
     lines = [
         "case $_sdkpack_root in",
         f'*:*) echo "cannot activate {sdk}: {_COLON}" >&2; unset _sdkpack_root; false ;;',
+        f"'') echo 'cannot activate {sdk}: its folder is lost' >&2; unset _sdkpack_root; false ;;",
         "*)",
         deactivate_script(sdk, environment).rstrip(),
         f'export {state}_ROOT="$_sdkpack_root"',

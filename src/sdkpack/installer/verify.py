@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from sdkpack.installer.files import hash_file
-from sdkpack.installer.manifest import MANIFEST_NAME, Entry, Manifest
+from sdkpack.installer.manifest import LICENSE_FOLDER, MANIFEST_NAME, Entry, Manifest
 
 
 @dataclass(frozen=True, order=True)
@@ -105,7 +105,9 @@ def verify_tree(root: Path, manifest: Manifest) -> Verdict:
 
 def verify_against(manifest: Manifest, other: Path) -> Verdict:
     """Whether an install made by the vendor's own installer has our unedited vendor files."""
-    entries = [e for e in manifest.files if e.kind == "file" and e.blob and not e.edit]
+    ours = LICENSE_FOLDER + "/"  # the vendor keeps its licences elsewhere
+    files = (e for e in manifest.files if e.kind == "file" and not e.path.startswith(ours))
+    entries = [entry for entry in files if entry.blob and not entry.edit]
     problems = []
     for entry in entries:
         if not (other / entry.path).is_file():

@@ -45,18 +45,45 @@ def load_toml(path: Path, kind: type[T], newest_format: int) -> T:
 
 
 def load_json(path: Path, kind: type[T], newest_format: int) -> T:
-    return convert(
-        parse_json(read_limited(path, MAX_DOCUMENT_BYTES), newest_format, path), kind, path
-    )
+    document = parse_json(read_limited(path, MAX_DOCUMENT_BYTES), newest_format, path)
+    return convert(in_stored_order(document), kind, path)
+
+
+def in_stored_order(document: object) -> object:
+    """With sorted keys, so that a value acts the same before and after it has been stored."""
+    return msgspec.to_builtins(document, order="sorted")
 
 
 def convert(document: object, kind: type[T], origin: object) -> T:
     try:
-        return msgspec.convert(_normalised(document, "", 0), kind)
+        document = _normalised(document, "", 0)
+        return msgspec.convert(document, kind)
     except (msgspec.ValidationError, ValueError) as error:
         problem, _, field = str(error).partition(" - at ")
+        field = _with_keys(field, document, kind, str(error))
         where = f"field {field.replace('$.', '')}: " if field else ""
         raise UsageError(f"{origin}: {where}{problem}", _FIX) from error
+
+
+def _with_keys(field: str, document: Any, kind: type[T], message: str) -> str:
+    """msgspec writes `[...]` for a table's key. It is the first key that alone gives the error."""
+    node = document
+    for name, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", field):
+        if index != "...":
+            node = node.get(name) if name else node[int(index)]
+            continue
+        for key, value in list(node.items())[:1000]:
+            node.clear()
+            node[key] = value
+            try:
+                msgspec.convert(document, kind)
+            except msgspec.ValidationError as error:
+                if str(error) == message:
+                    field, node = field.replace("[...]", f".{key}", 1), value
+                    break
+        else:
+            break
+    return field
 
 
 def _normalised(value: object, field: str, depth: int) -> object:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.installer.manifest import Input, Part
@@ -17,22 +17,31 @@ from sdkpack.stages.layout.tree import Tree
 _GLIBC = re.compile(r"(ld-linux.*|ld64|lib(c|m|dl|rt|pthread|util|resolv|anl|mvec))\.so.*")
 
 
+@dataclass(frozen=True)
+class Supply:
+    """One input, ready to be read as often as needed."""
+
+    name: str  # as the user knows it
+    size: int
+    open_members: Callable[[], Members]
+
+
 def lay_out(
     lock: Lock,
-    sizes: Mapping[str, int],
-    open_members: Callable[[Blob], Members],
+    supplies: Mapping[str, Supply],
     sinks: Sequence[Sink],
     scratch: Path,
     reporter: Reporter,
 ) -> Manifest:
-    """Feeds the sinks every entry of the tree. `sizes` has each input's size."""
+    """Feeds the sinks every entry of the tree. `supplies` is keyed by input."""
     tree = Tree(sinks)
     intakes = [(blob, Intake(lock, blob, tree, scratch)) for blob in lock.blobs]
     for blob, intake in intakes:
-        with blaming(blob.filename):
-            intake.run(partial(open_members, blob))
+        supply = supplies[blob.input]
+        with blaming(supply.name):
+            intake.run(supply.open_members)
         if not intake.licenses:
-            reporter.warn(f"{blob.filename} holds no licence text where the recipe expects one")
+            reporter.warn(f"{supply.name} holds no licence text where the recipe expects one")
     outline = {folder for _, intake in intakes for folder in intake.outline}
     components = checks.present_components(lock, tree, outline, reporter)
     additions.add_links(tree, lock)
@@ -58,7 +67,7 @@ def lay_out(
         degraded=lock.degraded,
         facts=lock.facts,
         environment=lock.layout.environment,
-        inputs=[_input(blob, sizes[blob.input]) for blob in lock.blobs],
+        inputs=[_input(blob, supplies[blob.input].size) for blob in lock.blobs],
         components=[_part(lock, tree, component) for component in components],
         files=[tree.entries[path] for path in sorted(tree.entries)],
     )

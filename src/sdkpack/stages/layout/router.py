@@ -18,6 +18,7 @@ class Place:
 class Router:
     def __init__(self, lock: Lock, input_name: str) -> None:
         self._layout = lock.layout
+        self._moves = sorted(lock.layout.moves.items(), key=lambda move: -len(move[0]))
         self._selected = {component.name: component for component in lock.components}
         rules = [rule for rule in lock.layout.rules if matches(input_name, (rule.input,))]
         self._rules = [
@@ -61,7 +62,7 @@ class Router:
     def _moved(self, path: str, component: str) -> str:
         if ".." in path.split("/"):  # only a link's target; its escape is judged later
             return path
-        for old, new in self._layout.moves.items():
+        for old, new in self._moves:
             if path == old or path.startswith(old + "/"):
                 return clean_path(new.replace("{component}", component) + path[len(old) :])
         return clean_path(path)

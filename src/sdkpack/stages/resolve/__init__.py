@@ -8,7 +8,7 @@ import msgspec
 from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.installer.errors import UsageError, suggest
 from sdkpack.model import Component, Lock, Request, zstd
-from sdkpack.model.documents import convert
+from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Evidence, Layout, Rule
 from sdkpack.model.lock import FORMAT, Compression
 from sdkpack.model.patterns import matches
@@ -86,7 +86,7 @@ def _variables(offer: Offer) -> dict[str, str]:
 def _expanded(value: T, kind: type[T], variables: Mapping[str, str], origin: str) -> T:
     def fill(item: Any) -> Any:
         if isinstance(item, dict):
-            return {fill(key): fill(child) for key, child in item.items()}
+            return in_stored_order({fill(key): fill(child) for key, child in item.items()})
         if isinstance(item, list | tuple):
             return [fill(child) for child in item]
         return expand(item, variables) if isinstance(item, str) else item

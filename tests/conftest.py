@@ -1,0 +1,167 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import standins
+from support.programs import CondaClient
+from support.servers import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the multi-gigabyte tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if "slow" in item.keywords])
+        items[:] = [item for item in items if "slow" not in item.keywords]
+
+
+@pytest.fixture(scope="session")
+def closed_port():
+    """A loopback URL that refuses connections: the port is ours, and nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+class Cli:
+    """Runs sdkpack in a folder of its own, with every https URL mirrored to a closed port."""
+
+    def __init__(self, folder, closed_port):
+        self.folder, self.dist, self.cache = folder, folder / "dist", folder / "cache"
+        self.command = [sys.executable, "-m", "sdkpack"]
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("SDKPACK_")} | {
+            "SDKPACK_MIRROR": f"https://={closed_port}",
+            "SDKPACK_CACHE": str(self.cache),
+            "SDKPACK_RETRIES": "2",
+            "SDKPACK_CONFIG": os.devnull,
+            "no_proxy": "127.0.0.1",
+        }
+
+    def start(self, *arguments, env=(), prefix=(), **options):
+        variables = {k: str(v) for k, v in (self.env | dict(env)).items() if v is not None}
+        return subprocess.Popen(
+            [*prefix, *self.command, *map(str, arguments)],
+            **{"cwd": self.folder, **options},
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def finish(self, process, status=0):
+        out, err = process.communicate(timeout=1500)
+        assert process.returncode == status, f"{out}\n{err}"
+        assert "Traceback" not in err and "a bug in sdkpack" not in err, err
+        return subprocess.CompletedProcess(process.args, status, out, err)
+
+    def __call__(self, *arguments, status=0, **options):
+        return self.finish(self.start(*arguments, **options), status)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def tree(self, *arguments, **options):
+        return Path(self.json(*arguments, "--format", "tree", **options)["artifacts"][0]["path"])
+
+    def refuses(self, status, *arguments, **options):
+        """The error message of a run that must fail and leave no output."""
+        message = self(*arguments, status=status, **options).stderr
+        assert message.count("error: ") == 1
+        assert not self.dist.exists()
+        return message[message.index("error: ") :]
+
+    def cached(self):
+        return sorted(path.name for path in self.cache.glob("blobs/*"))
+
+
+@pytest.fixture
+def cli(tmp_path, closed_port):
+    return Cli(tmp_path, closed_port)
+
+
+@pytest.fixture(scope="module")
+def shared_cli(tmp_path_factory, closed_port):
+    return Cli(tmp_path_factory.mktemp("shared"), closed_port)
+
+
+@pytest.fixture
+def new_server():
+    servers = []
+
+    def start(tls=None):
+        servers.append(Server(tls))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture(scope="session")
+def runfile(tmp_path_factory):
+    return standins.make_runfile(tmp_path_factory.mktemp("run") / "cuda.run", standins.toolkit())
+
+
+@pytest.fixture(scope="session")
+def cudnn_archive(tmp_path_factory):
+    return standins.make_tar(tmp_path_factory.mktemp("xz") / "cudnn.tar.xz", standins.cudnn(), "xz")
+
+
+@pytest.fixture(scope="session")
+def local(runfile, cudnn_archive):
+    """The arguments that build the stand-ins from disk."""
+    files = ["--installer", runfile, "--installer", cudnn_archive]
+    return ["--sdk", "cu118", "--allow-unpinned", *files]
+
+
+@pytest.fixture
+def build_from(cli):
+    """Gives the arguments that build a toolkit with these files."""
+
+    def arguments(files):
+        archive = standins.make_tar(cli.folder / "toolkit.tar", files)
+        return ["--sdk", "cu118", "--without", "cudnn", "--allow-unpinned", "--installer", archive]
+
+    return arguments
+
+
+class Vendor:
+    """A server that has the stand-ins, and site tables that pin them there."""
+
+    def __init__(self, cli, server, runfile, cudnn_archive):
+        self.cli, self.server, self.runfile = cli, server, runfile
+        server.files = {path.name: path.read_bytes() for path in (runfile, cudnn_archive)}
+        cli.env["SDKPACK_META"] = str(cli.folder / "meta")
+        self.pin_toolkit()
+        standins.write_table(
+            cli.folder / "meta/cudnn/9.10.2.21.toml",
+            {"source": "installer", "input": "cudnn", "container": "tar", "variant": "11"}
+            | {"url": f"{server.url}/cudnn/{cudnn_archive.name}", **standins.pin(cudnn_archive)},
+        )
+
+    def pin_toolkit(self, *other_files, **changes):
+        file = {"source": "installer", "input": "toolkit", "container": "makeself"}
+        file |= {"url": f"{self.server.url}/cuda/cuda.run", **standins.pin(self.runfile), **changes}
+        standins.write_table(self.cli.folder / "meta/cuda/11.8.0.toml", file, *other_files)
+
+
+@pytest.fixture
+def vendor(cli, new_server, runfile, cudnn_archive):
+    return Vendor(cli, new_server(), runfile, cudnn_archive)
+
+
+@pytest.fixture(params=["micromamba", "conda"])
+def client(request, tmp_path):
+    return CondaClient(request.param, tmp_path / "conda-home")

@@ -1,0 +1,82 @@
+"""The launcher, and sdkpack installed outside its checkout."""
+
+import ast
+import shutil
+import sys
+import zipfile
+
+import pytest
+from support.programs import REPOSITORY, run
+
+MAPPED = ("extractors/", "meta/", "recipes/")
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A repository with the working tree's files, committed or not."""
+    root = tmp_path / "a clone"
+    names = run("git", "ls-files", "-zco", "--exclude-standard", cwd=REPOSITORY).stdout.split("\0")
+    for name in filter(lambda name: name and (REPOSITORY / name).exists(), names):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPOSITORY / name, root / name, follow_symlinks=False)
+    run("git", "init", cwd=root)
+    run("git", "add", ".", cwd=root)
+    run(
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@localhost",
+        "commit",
+        "-m",
+        "all",
+        cwd=root,
+    )
+    return root
+
+
+def test_two_first_runs_at_once(cli, clone, local):
+    cli.command = [sys.executable, str(clone / "build.py")]
+    finished = [cli.finish(process) for process in [cli.start(*local), cli.start("list")]]
+    assert sum("Preparing" in done.stderr for done in finished) == 1
+    assert cli.json(*local)["reused"]
+    assert run("git", "status", "--short", cwd=clone).stdout == ""
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_outside_the_checkout(cli, clone, local, origin):
+    requirement = f"git+{clone.as_uri()}"
+    if origin == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", cli.folder / "wheels", cwd=clone)
+        (requirement,) = (cli.folder / "wheels").glob("*.whl")
+        tracked = run("git", "ls-files", cwd=clone).stdout.splitlines()
+        sources = [
+            name
+            for name in tracked
+            if name.startswith(("src/", *MAPPED)) and not (clone / name).is_symlink()
+        ]
+        packed = [
+            name for name in zipfile.ZipFile(requirement).namelist() if ".dist-info/" not in name
+        ]
+        assert sorted(packed) == sorted(
+            "sdkpack/" + name.removeprefix("src/sdkpack/") for name in sources
+        )
+    run(sys.executable, "-m", "venv", cli.folder / "venv")
+    run(cli.folder / "venv/bin/pip", "install", requirement)
+    shutil.rmtree(clone)
+    cli.command = [str(cli.folder / "venv/bin/sdkpack")]
+    assert cli.json("verify", cli.json(*local)["channel"])["ok"]
+    assert cli.json("--sdk", "cu118", "--components", "nvtx")["source"] == "wheels"
+
+
+def test_the_installer_imports_only_the_standard_library():
+    allowed = {*sys.stdlib_module_names, "sdkpack", "backports", "compression"}
+    for path in (REPOSITORY / "src/sdkpack/installer").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = getattr(node, "module", None) or node.names[0].name
+                assert module.partition(".")[0] in allowed, path
+
+
+def test_old_pythons_can_parse_the_launcher():
+    assert ast.parse((REPOSITORY / "build.py").read_text(), feature_version=(3, 6)).body

@@ -1,0 +1,106 @@
+"""NVIDIA's real files, from the package registries."""
+
+import os
+import shutil
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from harness import default_work, peer
+from standin import full_size_runfile
+from support import cuda, standins
+from support.programs import run, shell
+
+from sdkpack.installer.locking import locked
+
+
+@pytest.fixture
+def real(cli):
+    """Keeps downloads between test runs."""
+    cli.env["SDKPACK_CACHE"] = str(default_work() / "cache")
+    return cli
+
+
+def in_tree(tree):
+    return lambda script, *arguments: shell(
+        '. "$1/activate.sh"; shift\n' + script, tree, *arguments
+    )
+
+
+@pytest.mark.parametrize("components", ["nvcc", pytest.param("devel", marks=pytest.mark.slow)])
+def test_cu130_wheels_compile_as_a_tree_and_as_an_environment(real, client, components):
+    arguments = ("--sdk", "cu130", "--source", "wheels", "--components", components)
+    tree = Path(real.json(*arguments, "--format", "tree,conda")["artifacts"][0]["path"])
+    moved = tree.rename(real.folder / "moved")
+    cuda.assert_compiles(in_tree(moved), real.folder / "a", "13.0")
+    prefix = real.folder / "env"
+    client("create", prefix, real.dist / "channel", "sdkpack-cuda")
+    cuda.assert_compiles(lambda *args: client.activated(prefix, *args), real.folder / "b", "13.0")
+    assert real.json("verify", prefix)["ok"]
+
+
+def test_wheels_for_another_platform(real):
+    arguments = ("--sdk", "cu128", "--source", "wheels", "--components", "nvjpeg")
+    tree = real.tree(*arguments, "--platform", "linux-aarch64")
+    assert "AArch64" in run("readelf", "-h", tree / "lib64/libnvjpeg.so").stdout
+
+
+@pytest.mark.slow
+def test_the_main_job(real, client):
+    result = real.json("--sdk", "cu118")
+    assert result["degraded"] and "nvcc" in result["lacks"]
+    client("create", real.folder / "env", real.dist / "channel", "sdkpack-cuda")
+    libraries = ("libcublas.so.11", "libcudnn.so.9", "libnvrtc.so.11.2")
+    output = client.activated(
+        real.folder / "env", '"$@"', sys.executable, "-c", cuda.LOAD, *libraries
+    )
+    assert output == "11 91002 0\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["served", "given"])
+def test_the_full_size_runfile_compiles(cli, new_server, route):
+    default_work().mkdir(parents=True, exist_ok=True)
+    with locked(default_work() / "standin.lock"):
+        runfile = full_size_runfile(default_work())
+    options = ["--installer", runfile, "--allow-unpinned"]
+    if route == "served":
+        server = new_server()
+        server.files["cuda.run"] = runfile.read_bytes()
+        file = {"source": "installer", "input": "toolkit", "container": "makeself"}
+        table = cli.folder / "meta/cuda/11.8.0.toml"
+        standins.write_table(
+            table, file | {"url": f"{server.url}/cuda.run", **standins.pin(runfile)}
+        )
+        options = ["--meta", "meta"]
+    moved = cli.tree("--sdk", "cu118", "--without", "cudnn", *options).rename(cli.folder / "moved")
+    cuda.assert_compiles(in_tree(moved), cli.folder / "project", "11.8", "g++-11")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mebibytes", [2150, 4200])
+def test_a_package_past_the_zip_limits(cli, build_from, client, mebibytes):
+    arguments = build_from(standins.toolkit())
+    with (
+        tarfile.open(cli.folder / "toolkit.tar", "a") as archive,
+        open("/dev/urandom", "rb") as source,
+    ):
+        info = tarfile.TarInfo("builds/libcublas/noise")
+        info.size = mebibytes << 20
+        archive.addfile(info, source)
+    cli(*arguments, "--format", "conda", "--compression", "fast")
+    os.unlink(cli.folder / "toolkit.tar")
+    (package,) = cli.dist.glob("channel/*/*cublas*")
+    assert package.stat().st_size > info.size
+    client("create", cli.folder / "env", cli.dist / "channel", "sdkpack-cuda")
+    assert cli.json("verify", cli.folder / "env")["ok"]
+    if client.name == "conda":
+        run("unzip", "-t", package)
+        for reader in (
+            ["cph", "extract"],
+            [peer(default_work(), "rattler-build"), "package", "extract"],
+        ):
+            run(*reader, package, "--dest", cli.folder / "x")
+            assert (cli.folder / "x/opt/sdkpack-cuda/noise").stat().st_size == info.size
+            shutil.rmtree(cli.folder / "x")
