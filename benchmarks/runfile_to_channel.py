@@ -38,6 +38,7 @@ def rattler_recipe(runfile: Path, path: Path) -> Path:
             "prefix_detection": {"ignore": True, "ignore_binary_files": True},
         },
     }
+    path.parent.mkdir(exist_ok=True)  # alone, because it packs whatever lies beside a recipe
     path.write_text(json.dumps(recipe, indent=1))  # JSON is YAML
     return path
 
@@ -49,7 +50,7 @@ def main() -> None:
     out = work / "benchmark-out"
     contestants: dict[str, list[str | Path]] = {
         subprocess.check_output([rattler, "--version"], text=True).strip(): [
-            *(rattler, "build", "--recipe", rattler_recipe(runfile, work / "recipe.yaml")),
+            *(rattler, "build", "--recipe", rattler_recipe(runfile, work / "recipe/recipe.yaml")),
             *("--package-format", "conda:3", "--compression-threads", jobs, "--test", "skip"),
             *("--output-dir", out),
         ],

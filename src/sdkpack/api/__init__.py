@@ -21,7 +21,18 @@ from sdkpack.api.caching import (
     prune_cache,
 )
 from sdkpack.api.examining import Inspection, inspect, verify
+from sdkpack.api.patching import diff
 from sdkpack.installer.explain import Explanation, explain
+from sdkpack.installer.lifecycle import (
+    Outcome,
+    Status,
+    install,
+    prune,
+    rollback,
+    status,
+    trust,
+    uninstall,
+)
 from sdkpack.installer.trees import activation_script, environment
 from sdkpack.installer.verify import Problem, Verdict
 from sdkpack.model import (
@@ -46,6 +57,7 @@ __all__ = [
     "Inspection",
     "IntegrityError",
     "Lock",
+    "Outcome",
     "Plan",
     "Problem",
     "Pruned",
@@ -55,21 +67,29 @@ __all__ = [
     "Request",
     "SdkpackError",
     "Settings",
+    "Status",
     "UsageError",
     "Verdict",
     "activation_script",
     "build",
     "cache_entries",
     "damaged_cache_entries",
+    "diff",
     "environment",
     "explain",
     "fetch",
     "import_files",
     "inspect",
+    "install",
     "load_settings",
     "plan",
+    "prune",
     "prune_cache",
     "releases",
+    "rollback",
     "show",
+    "status",
+    "trust",
+    "uninstall",
     "verify",
 ]

@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
 import sdkpack
+from sdkpack.api.bundling import NoRuntimeError, fetch_runtime, prepare_runtime
 from sdkpack.api.planning import Prepared, announce, choose, prepare
 from sdkpack.api.site import Site
 from sdkpack.installer.channel import CHANNEL_FOLDER
@@ -18,9 +19,11 @@ from sdkpack.installer.files import explain_full_disk, hash_file, require_space
 from sdkpack.installer.workspace import workspace
 from sdkpack.model import Artifact, Blob, Lock, Plan, Reporter, Request
 from sdkpack.model.lock import read_lock
+from sdkpack.model.plan import BUNDLE
 from sdkpack.plugins import extractor_for
 from sdkpack.settings import Settings
 from sdkpack.stages import emit
+from sdkpack.stages.emit.bundle import Runtime, make_bundle
 from sdkpack.stages.emit.emitter import Job
 from sdkpack.stages.fetch import fetch as fetch_blobs
 from sdkpack.stages.fetch import why_unavailable
@@ -29,13 +32,25 @@ from sdkpack.stages.layout.router import Router
 from sdkpack.store import memos
 from sdkpack.store.cache import Cached
 
+_SIDECARS = ("manifest", "signature")
+
 
 @dataclass(frozen=True)
 class Build:
     lock: Lock
     lock_path: Path
-    artifacts: list[Artifact]
+    files: list[Artifact]
     reused: bool = False  # nothing had changed, so nothing was made
+    skipped: dict[str, str] = field(default_factory=dict)  # format: why
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        return [file for file in self.files if file.format not in _SIDECARS]
+
+    @property
+    def sidecars(self) -> list[Artifact]:
+        """What goes with a bundle: its manifest, and its signatures."""
+        return [file for file in self.files if file.format in _SIDECARS]
 
     @property
     def channel(self) -> Path | None:
@@ -48,6 +63,7 @@ class Fetched:
     lock: Lock
     lock_path: Path
     files: dict[str, Cached]  # by input
+    skipped: dict[str, str]  # format: why its needs could not be fetched
 
 
 def plan(
@@ -70,13 +86,21 @@ def fetch(
     lock, files = _obtain(chosen.lock, prepared, site)
     for name, file in prepared.given.items():
         files[name] = site.cache.copy_in(file.path, file.sha256)
-    return Fetched(lock, emit.write_lock(lock, Path(request.out).absolute()), files)
+    skipped = {}
+    try:
+        files |= fetch_runtime(lock, site) if BUNDLE in chosen.formats else {}
+    except NoRuntimeError as error:
+        skipped = _skip_bundle(error, site)
+    return Fetched(lock, emit.write_lock(lock, Path(request.out).absolute()), files, skipped)
 
 
 def build(
     request: Request, settings: Settings | None = None, reporter: Reporter | None = None
 ) -> Build:
-    """Make the artifacts that `request` asks for. On any failure, none of them appears."""
+    """Make the artifacts that `request` asks for. On any failure, none of them appears.
+
+    If a bundle's runtime cannot be had, the other formats are made and `skipped` says why.
+    """
     site, out = Site(settings, reporter), Path(request.out).absolute()
     prepared = prepare(request, site, partial(memos.sha256_of, site.cache))
 
@@ -87,19 +111,34 @@ def build(
 
     chosen = choose(prepared, obstacle, site)
     announce(chosen.lock, request, site)
-    if earlier := _earlier_build(chosen, out, site):
+    earlier, runtime, skipped = _earlier_build(chosen, out, site), None, {}
+    if not earlier and BUNDLE in chosen.formats:
+        try:
+            runtime = prepare_runtime(chosen, site)
+        except NoRuntimeError as error:
+            if not (others := tuple(name for name in chosen.formats if name != BUNDLE)):
+                raise
+            chosen, skipped = Plan(chosen.lock, others), _skip_bundle(error, site)
+            earlier = _earlier_build(chosen, out, site)
+    if earlier:
         emit.update_index(earlier.artifacts, out)
-        return earlier
+        return dataclasses.replace(earlier, skipped=skipped)
     licenses = some(sorted({component.license for component in chosen.lock.components}))
     site.reporter.note(f"Building {chosen.lock.title}. The vendor's terms apply: {licenses}")
     require_space(out, _space(chosen, {b.input: b.size or 0 for b in chosen.lock.blobs})[0])
     with workspace(out) as work:
         lock, files = _obtain(chosen.lock, prepared, site)
-        result = _make(dataclasses.replace(chosen, lock=lock), files, work, site)
-    paths = [result.lock_path, *(artifact.path for artifact in result.artifacts)]
-    memo = msgspec.to_builtins((result.lock_path, result.artifacts), enc_hook=str)
+        lock_path, made = _make(dataclasses.replace(chosen, lock=lock), files, runtime, work, site)
+    paths = [lock_path, *(item.path for item in made)]
+    memo = msgspec.to_builtins((lock_path, made), enc_hook=str)
     memos.remember(site.cache, _memo_key(chosen, out), memo, paths, memos.fingerprint(paths))
-    return result
+    return Build(lock, lock_path, made, skipped=skipped)
+
+
+def _skip_bundle(error: NoRuntimeError, site: Site) -> dict[str, str]:
+    why = f"{error.message}. {error.hint}"
+    site.reporter.warn(f"there will be no bundle: {why}")
+    return {BUNDLE: why}
 
 
 def _obtain(lock: Lock, prepared: Prepared, site: Site) -> tuple[Lock, dict[str, Cached]]:
@@ -110,7 +149,9 @@ def _obtain(lock: Lock, prepared: Prepared, site: Site) -> tuple[Lock, dict[str,
     return msgspec.structs.replace(lock, blobs=tuple(blobs)), files
 
 
-def _make(plan: Plan, files: Mapping[str, Cached], work: Path, site: Site) -> Build:
+def _make(
+    plan: Plan, files: Mapping[str, Cached], runtime: Runtime | None, work: Path, site: Site
+) -> tuple[Path, list[Artifact]]:
     lock, out = plan.lock, work.parent
     sizes = {name: file.size for name, file in files.items()}
     least, usual = _space(plan, sizes)
@@ -125,11 +166,16 @@ def _make(plan: Plan, files: Mapping[str, Cached], work: Path, site: Site) -> Bu
 
             supplies = {blob.input: supply(blob) for blob in lock.blobs}
             job = Job(lock, work, site.settings.jobs, cleanup)
-            emitters = [emit.EMITTERS[name](job) for name in plan.formats]
+            # A bundle's sink is conda's, so the two share their packages: compress once.
+            kinds = dict.fromkeys(emit.EMITTERS[name] for name in plan.formats)
+            emitters = [kind(job) for kind in kinds]
             manifest = lay_out(lock, supplies, emitters, work, site.reporter)
             staged = [item for emitter in emitters for item in emitter.finish(manifest)]
-        lock_path = emit.write_lock(lock, out)
-        return Build(lock, lock_path, emit.commit(staged, out, site.reporter))
+        if runtime:
+            packages = [item for item in staged if item.artifact.format == "conda"]
+            staged = [item for item in staged if "conda" in plan.formats or item not in packages]
+            staged += make_bundle(job, manifest, packages, runtime, plan)
+        return emit.write_lock(lock, out), emit.commit(staged, out, site.reporter)
 
 
 def _space(plan: Plan, sizes: Mapping[str, int]) -> tuple[int, int]:
@@ -149,8 +195,9 @@ def _space(plan: Plan, sizes: Mapping[str, int]) -> tuple[int, int]:
 
 def _memo_key(plan: Plan, out: Path) -> str:
     # A changed checkout may make other bytes under the same version number.
-    code = memos.fingerprint(sorted(Path(sdkpack.__file__).parent.rglob("*.py")))
-    return f"build {sdkpack.__version__} {code} {plan.key} {out}"
+    code = memos.fingerprint(sorted(Path(sdkpack.__file__).parent.rglob("*.[ps][yh]")))
+    signer = memos.fingerprint([plan.sign] if plan.sign else [])
+    return f"build {sdkpack.__version__} {code} {signer} {plan.key} {out}"
 
 
 def _earlier_build(plan: Plan, out: Path, site: Site) -> Build | None:

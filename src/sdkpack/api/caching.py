@@ -45,7 +45,11 @@ def _names(site: Site, locks: Sequence[Path | str]) -> dict[str, str]:
 
 
 def _locked(locks: Sequence[Path | str]) -> dict[str, str]:
-    blobs = (blob for path in locks for blob in read_lock(Path(path)).blobs)
+    blobs = (
+        blob
+        for lock in (read_lock(Path(path)) for path in locks)
+        for blob in (*lock.blobs, *lock.runtime)
+    )
     return {sha256: blob.filename for blob in blobs for sha256 in blob.hashes}
 
 

@@ -1,12 +1,15 @@
 """Looking into installers and artifacts: `inspect` and `verify`."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.api.site import Site
+from sdkpack.installer.bundle import open_bundle, verify_bundle
 from sdkpack.installer.channel import INDEX_NAME, verify_channel
 from sdkpack.installer.files import hash_chunks, hash_file
+from sdkpack.installer.lifecycle import verify_prefix
 from sdkpack.installer.manifest import (
     MANIFEST_NAME,
     MAX_MANIFEST_BYTES,
@@ -14,8 +17,10 @@ from sdkpack.installer.manifest import (
     read_manifest,
 )
 from sdkpack.installer.packages import open_part, read_info, verify_package
+from sdkpack.installer.prefix import OWN_FOLDER
 from sdkpack.installer.trees import find_tree
 from sdkpack.installer.verify import Found, Verdict, compare, verify_against, verify_tree
+from sdkpack.installer.volumes import is_bundle
 from sdkpack.model import Manifest, Member, UsageError
 from sdkpack.model.lock import read_lock
 from sdkpack.plugins import blaming, extractor_for
@@ -74,6 +79,11 @@ def inspect(path: Path | str, settings: Settings | None = None) -> Inspection:
         manifest = read_manifest(find_tree(path))
         items = [Item(entry.path, entry.kind, entry.size) for entry in manifest.files]
         return Inspection(path, "tree", _manifest_facts(manifest), items)
+    if is_bundle(path):
+        with open_bundle(path) as bundle:
+            facts = _manifest_facts(bundle.manifest) | {"volumes": str(bundle.header.volumes)}
+            items = [Item(name, "file", size) for name, size, _ in bundle.index.members]
+            return Inspection(path, "patch" if bundle.is_patch else "bundle", facts, items)
     if _is_conda_package(path):
         return _inspect_package(path)
     if path.suffix.lower() == ".json":
@@ -109,8 +119,10 @@ def _inspect_package(path: Path) -> Inspection:
     return Inspection(path, "conda", facts, items)
 
 
-def verify(path: Path | str, against: Path | str | None = None) -> Verdict:
-    """Check a tree, conda environment, channel, package or tarball against its manifest.
+def verify(
+    path: Path | str, against: Path | str | None = None, volumes: Sequence[Path | str] = ()
+) -> Verdict:
+    """Check a tree, prefix, conda environment, channel, package, tarball or bundle.
 
     With `against`, compare a tree's vendor files with an install that the vendor's installer made.
     """
@@ -119,6 +131,10 @@ def verify(path: Path | str, against: Path | str | None = None) -> Verdict:
         return verify_against(read_manifest(find_tree(path)), _existing(against))
     if (path / "noarch" / INDEX_NAME).is_file():
         return verify_channel(path)
+    if (path / OWN_FOLDER).is_dir():
+        return verify_prefix(path)
+    if is_bundle(path):
+        return verify_bundle(path, volumes)
     if path.is_dir():
         root = find_tree(path)
         return verify_tree(root, read_manifest(root))

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,8 +14,10 @@ from sdkpack.catalog import Release
 from sdkpack.installer.errors import some, suggest
 from sdkpack.model import IntegrityError, Lock, Plan, Request, SdkpackError, UsageError, zstd
 from sdkpack.model.lock import read_lock
+from sdkpack.model.plan import BUNDLE
 from sdkpack.model.platforms import platform_named
 from sdkpack.stages.emit import EMITTERS
+from sdkpack.stages.emit.volume_writer import volume_size
 from sdkpack.stages.resolve import resolve, with_options
 from sdkpack.stages.resolve.offer import sources_of
 from sdkpack.stages.resolve.selection import read_wishes, words
@@ -32,13 +35,13 @@ class Prepared:
 
 
 def prepare(request: Request, site: Site, sha256_of: Callable[[Path], str]) -> Prepared:
-    formats = _formats(request)
+    plan_of = _planner(request)
     if request.chip:
         raise UsageError("no SDK in the tables depends on a chip", "Leave out --chip.")
     if request.lock:
         lock = _from_lock(request, Path(request.lock), site)
         lock, files = assign(lock, hash_given(request.installers, sha256_of), False, site)
-        return Prepared(Plan(lock, formats), files)
+        return Prepared(plan_of(lock), files)
     source = request.source.strip().lower()
     if request.installers and source not in ("auto", INSTALLER_SOURCE):
         raise UsageError(
@@ -56,10 +59,10 @@ def prepare(request: Request, site: Site, sha256_of: Callable[[Path], str]) -> P
         sources = [name for name in release.recipe.auto if name in present] or present[:1]
 
     def planner(name: str) -> Callable[[], Plan]:
-        return lambda: Plan(resolve(site.catalog, release, platform, name, request), formats)
+        return lambda: plan_of(resolve(site.catalog, release, platform, name, request))
 
     lock, files = assign(planner(sources[0])().lock, given, request.allow_unpinned, site)
-    return Prepared(Plan(lock, formats), files, [planner(name) for name in sources[1:]])
+    return Prepared(plan_of(lock), files, [planner(name) for name in sources[1:]])
 
 
 def choose(prepared: Prepared, obstacle: Callable[[Plan], str | None], site: Site) -> Plan:
@@ -101,12 +104,19 @@ def announce(lock: Lock, request: Request, site: Site) -> None:
             site.reporter.warn(f"{blob.filename} is unpinned; the lock will record its hash")
 
 
-def _formats(request: Request) -> tuple[str, ...]:
+def _planner(request: Request) -> Callable[[Lock], Plan]:
     formats = ["tar" if name == "tar.zst" else name for name in words(request.formats)]
     for name in formats or [""]:
         if name not in EMITTERS:
             raise UsageError(f"unknown format {name!r}", suggest(name, EMITTERS))
-    return tuple(dict.fromkeys(formats))
+    if BUNDLE not in formats and (request.split or request.sign):
+        raise UsageError("--split and --sign apply to bundles", "Add bundle to --format.")
+    key = Path(request.sign).absolute() if request.sign else None
+    if key and not key.is_file():
+        raise UsageError(f"the key {request.sign} is not a file", "Check the path.")
+    return partial(
+        Plan, formats=tuple(dict.fromkeys(formats)), split=volume_size(request.split), sign=key
+    )
 
 
 def _from_lock(request: Request, path: Path, site: Site) -> Lock:

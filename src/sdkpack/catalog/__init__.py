@@ -12,9 +12,8 @@ from sdkpack.catalog import recipes, tables
 from sdkpack.catalog.recipes import Recipe
 from sdkpack.catalog.tables import File, Table
 from sdkpack.installer.errors import UsageError, suggest
-from sdkpack.installer.manifest import VERSION_PATTERN
+from sdkpack.installer.manifest import VERSION_PATTERN, version_key
 from sdkpack.model.documents import load_toml
-from sdkpack.model.patterns import version_key
 
 
 @dataclass(frozen=True)

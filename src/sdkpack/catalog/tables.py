@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version
-from sdkpack.model.lock import Blob, Requirement, Url
+from sdkpack.model.lock import Blob, Channel, Requirement, Url
 from sdkpack.model.platforms import PLATFORMS
 
 FORMAT = 1
@@ -20,6 +20,7 @@ class File(Record, frozen=True):
     variant: str = ""  # for a companion: which line of the SDK it fits
     url: Url | None = None
     requirement: Requirement | None = None
+    channel: Channel | None = None
     filename: FileName | None = None
     sha256: Sha256 | None = None
     alternatives: tuple[Sha256, ...] = ()
@@ -29,10 +30,10 @@ class File(Record, frozen=True):
     def __post_init__(self) -> None:
         if self.platform not in PLATFORMS:
             raise ValueError(f"`platform` must be one of {', '.join(PLATFORMS)}")
-        if self.requirement and (self.url or not self.filename or not self.sha256):
-            raise ValueError(
-                "a file with `requirement` needs `filename` and `sha256`, and no `url`"
-            )
+        if (self.requirement or self.channel) and (
+            self.url or not self.filename or not self.sha256
+        ):
+            raise ValueError("a file fetched by name needs `filename` and `sha256`, and no `url`")
         if self.alternatives and not self.sha256:
             raise ValueError("`alternatives` needs `sha256`")
         try:
@@ -59,6 +60,7 @@ class File(Record, frozen=True):
             alternatives=self.alternatives,
             url=self.url,
             requirement=self.requirement,
+            channel=self.channel,
             headers=self.headers,
             pinned=self.sha256 is not None,
         )

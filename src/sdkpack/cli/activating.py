@@ -13,9 +13,8 @@ def env_command(options: Namespace) -> int:
 
 
 def run_command(options: Namespace) -> int:
-    program = options.program
-    run_activated(options.path, program[1:] if program[:1] == ["--"] else program)
+    run_activated(options.path, options.program)
 
 
 def explain_command(options: Namespace) -> int:
-    return report_explanation(options.path, options.json)
+    return report_explanation(options.file, options.json)

@@ -7,6 +7,7 @@ from sdkpack import api
 from sdkpack.cli.site import settings_of
 from sdkpack.installer.console import say, say_json, say_table
 from sdkpack.installer.files import human_size
+from sdkpack.installer.prefix_commands import repair_command
 from sdkpack.installer.tree_commands import report_verdict
 
 
@@ -34,4 +35,7 @@ def inspect_command(options: Namespace) -> int:
 
 
 def verify_command(options: Namespace) -> int:
-    return report_verdict(api.verify(options.path, options.against), options.path, options.json)
+    if options.repair:
+        return repair_command(options.path, options)
+    verdict = api.verify(options.path, options.against, options.volumes)
+    return report_verdict(verdict, options.path, options.json)

@@ -1,9 +1,11 @@
 """The commands and their options. Imports nothing heavy, so that --help is quick."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 from sdkpack import __version__
+from sdkpack.installer import options
 from sdkpack.installer.console import Parser
 
 # Each command: the module of `sdkpack.cli` that has it, and its line of help.
@@ -15,17 +17,19 @@ COMMANDS = {
     "import": ("caching", "take files into the cache, by hash"),
     "cache": ("caching", "list, check or prune the cache"),
     "inspect": ("examining", "what an installer or an artifact holds"),
-    "verify": ("examining", "check a tree, environment, channel, package or tarball"),
+    "verify": ("examining", "check a tree, prefix, environment, channel or artifact"),
     "explain": ("activating", "where a file of a tree came from"),
     "env": ("activating", "print a tree's activation, for any POSIX shell"),
     "run": ("activating", "run one command with a tree activated"),
+    "diff": ("installing", "make a patch from one bundle to another"),
+    **{name: ("installing", text) for name, text in options.COMMANDS.items()},
 }
 
 
 def make_parser() -> Parser:
     parser = Parser(
         prog="sdkpack",
-        description="Turns a vendor's GPU toolkit into conda packages and tarballs.",
+        description="Turns a vendor's GPU toolkit into conda packages, tarballs and bundles.",
         epilog="Start with `sdkpack --sdk cu118`. `sdkpack build --help` lists the options.",
         allow_abbrev=False,
     )
@@ -42,9 +46,10 @@ def make_parser() -> Parser:
     for name, command in commands.items():
         if name in ("build", "fetch", "list", "show", "import", "cache", "inspect"):
             _add_site(command)
-        if name not in ("env", "run"):
-            command.add_argument("--json", action="store_true", help="print one JSON result")
-        command.add_argument("--debug", action="store_true", help="show a traceback on failure")
+        if name in options.COMMANDS:
+            command.add_argument("--prefix", required=name != "install", metavar="DIR")
+            options.add_lifecycle(name, command)
+        options.add_common(command, json=name not in ("env", "run"))
     return parser
 
 
@@ -77,7 +82,11 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     add("--allow-unpinned", action="store_true", help="accept a file that no table pins")
     add("--lock", metavar="FILE", help="build exactly what this lock says")
     add = command.add_argument_group("output").add_argument
-    add("--format", **_repeatable("LIST", "conda, tar, tar.gz, tree (default: conda,tar)"))
+    add(
+        "--format",
+        **_repeatable("LIST", "conda, bundle, tar, tar.gz, tree (default: conda,bundle)"),
+    )
+    _add_media(add)
     add(
         "--out",
         default="dist",
@@ -137,8 +146,18 @@ def _add_arguments(commands: dict[str, Any]) -> None:
     commands["verify"].add_argument(
         "--against", metavar="DIR", help="compare with an install by the vendor's installer"
     )
-    commands["explain"].add_argument("path", metavar="FILE")
+    options.add_repair(commands["verify"])
     commands["env"].add_argument("path", metavar="PATH")
-    commands["env"].add_argument("--deactivate", action="store_true", help="print what undoes it")
     commands["run"].add_argument("path", metavar="PATH")
-    commands["run"].add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+    options.add_tree_arguments(commands)
+
+    add = commands["diff"].add_argument
+    add("old", metavar="OLD", help="a manifest or a tree; or a bundle, which allows binary deltas")
+    add("new", metavar="NEW", help="a bundle")
+    add("-o", "--output", required=True, metavar="PATCH")
+    _add_media(add)
+
+
+def _add_media(add: Callable[..., object]) -> None:
+    add("--split", metavar="SIZE", help="write volumes of at most this size: 700M, fat32, dvd")
+    add("--sign", metavar="KEY", help="sign with this OpenSSH key")

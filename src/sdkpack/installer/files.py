@@ -5,16 +5,20 @@ import hashlib
 import os
 import secrets
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from sdkpack.installer.errors import SdkpackError
 
 CHUNK = 1 << 20
 
 Chunk = bytes | memoryview
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Readable(Protocol):
@@ -102,3 +106,34 @@ def explain_full_disk(folder: Path, needed: int) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise _no_space(folder, needed) from error
         raise
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in `folder` survive a power cut, where the file system can."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+def in_parallel(
+    function: Callable[[T], R],
+    items: Iterable[T],
+    threads: int = 0,
+    stop: threading.Event | None = None,
+) -> list[R]:
+    """`function` of each item, in order. On any failure `stop` is set and the rest is dropped."""
+    pool = ThreadPoolExecutor(threads or min(8, os.cpu_count() or 1))
+    try:
+        futures = [pool.submit(function, item) for item in items]
+        for future in as_completed(futures):
+            future.result()
+        return [future.result() for future in futures]
+    except BaseException:
+        if stop:
+            stop.set()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -23,10 +23,15 @@ Release = Callable[[], None]
 
 
 @contextmanager
-def locked(path: Path, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Hold the lock named `path`. `waiting` is called, repeatedly, while another has it."""
+def locked(
+    path: Path, waiting: Callable[[], None] = lambda: None, make_folder: bool = False
+) -> Iterator[None]:
+    """Hold the lock named `path`. `waiting` is called, repeatedly, while another has it.
+
+    `make_folder` is for a lock whose folder the last holder may remove.
+    """
     deadline = time.monotonic() + FOLDER_LOCK_TIMEOUT_S
-    while (release := try_lock(path)) is None:
+    while (release := _try_in_folder(path) if make_folder else try_lock(path)) is None:
         # The kernel frees a file lock when its owner dies; nobody frees a remote host's folder.
         folder = _lock_folder(path)
         if time.monotonic() > deadline and folder.exists():
@@ -52,6 +57,14 @@ def try_lock(path: Path) -> Release | None:
     with suppress(OSError):
         path.unlink()
     return _try_folder_lock(_lock_folder(path))
+
+
+def _try_in_folder(path: Path) -> Release | None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return try_lock(path)
+    except FileNotFoundError:
+        return None
 
 
 def _try_file_lock(path: Path) -> Release | None:

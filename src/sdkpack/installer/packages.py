@@ -45,6 +45,14 @@ def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[by
     return read_chunks(stream) if stream else iter(())
 
 
+def read_licenses(package: Path) -> dict[str, bytes]:
+    """The package's licence texts, by name."""
+    folder = "info/licenses/"
+    with open_part(package, "info", package) as archive:
+        texts = (member for member in archive if member.isreg() and member.name.startswith(folder))
+        return {m.name.removeprefix(folder): b"".join(content_of(archive, m)) for m in texts}
+
+
 def read_info(package: Path, name: str) -> dict[str, Any]:
     """A JSON file of the package's `info/` folder."""
     with open_part(package, "info", package) as archive:

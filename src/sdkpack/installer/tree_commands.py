@@ -62,6 +62,7 @@ def report_explanation(path: str, as_json: bool) -> int:
 
 def run_activated(tree: Path | str, command: Sequence[str]) -> NoReturn:
     """Become `command`, so that its signals and exit status are the caller's."""
+    command = command[1:] if list(command[:1]) == ["--"] else command
     if not command:
         raise UsageError("no command to run", "Give it after `--`.")
     variables = environment(tree)

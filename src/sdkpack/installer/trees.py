@@ -14,9 +14,10 @@ def conda_folder(sdk: str) -> str:
 
 
 def find_tree(path: Path) -> Path:
-    """The tree at `path`, or the one inside the conda environment at `path`."""
-    if (path / MANIFEST_NAME).is_file():
-        return path.resolve()
+    """The tree at `path`, or the one in use in the prefix or conda environment at `path`."""
+    for root in (path, path / "current"):
+        if (root / MANIFEST_NAME).is_file():
+            return root.resolve()
     found = sorted(m.parent for m in path.glob(f"{conda_folder('*')}/{MANIFEST_NAME}"))
     if len(found) == 1:
         return found[0].resolve()
@@ -24,7 +25,7 @@ def find_tree(path: Path) -> Path:
         raise UsageError(f"{path} holds several trees", f"Name one: {some(map(str, found))}.")
     raise UsageError(
         f"{path} holds no {MANIFEST_NAME}" if path.exists() else f"{path} does not exist",
-        "Name a tree, or a conda environment that has an sdkpack metapackage.",
+        "Name a tree, a prefix, or a conda environment that has an sdkpack metapackage.",
     )
 
 

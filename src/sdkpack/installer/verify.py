@@ -3,13 +3,13 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sdkpack.installer.files import hash_file
+from sdkpack.installer.files import hash_file, in_parallel
 from sdkpack.installer.manifest import LICENSE_FOLDER, MANIFEST_NAME, Entry, Manifest
+from sdkpack.installer.writer import EPOCH
 
 
 @dataclass(frozen=True, order=True)
@@ -88,19 +88,25 @@ def look_at(path: Path) -> Found:
     return Found("something else")
 
 
-def look_at_all(root: Path, paths: Iterable[str]) -> dict[str, Found]:
-    names = list(paths)
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        return dict(zip(names, pool.map(lambda name: look_at(root / name), names), strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def verify_tree(root: Path, manifest: Manifest) -> Verdict:
     present = set(walk(root)) - {MANIFEST_NAME}
     found = {path: Found("file") for path in present}  # extra files need no hash
-    return compare(manifest.files, found | look_at_all(root, present & manifest.by_path.keys()))
+    ours = sorted(present & manifest.by_path.keys())
+    found.update(zip(ours, in_parallel(lambda path: look_at(root / path), ours), strict=True))
+    return compare(manifest.files, found)
+
+
+def touched_files(root: Path, manifest: Manifest) -> list[str]:
+    """A quick look with no hashing: files that are gone, or differ in size or time."""
+
+    def untouched(entry: Entry) -> bool:
+        try:
+            seen = os.lstat(f"{root}/{entry.path}")
+        except OSError:
+            return False
+        return entry.kind == "link" or (seen.st_size, seen.st_mtime) == (entry.size, EPOCH)
+
+    return [entry.path for entry in manifest.files if not untouched(entry)]
 
 
 def verify_against(manifest: Manifest, other: Path) -> Verdict:

@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,3 +46,16 @@ def _sweep(folder: Path) -> None:
         if release := try_lock(folder / f"{name}.lock"):
             shutil.rmtree(folder / name, ignore_errors=True)
             release()
+
+
+@contextmanager
+def scratch_file(content: bytes, near: Path) -> Iterator[Path]:
+    """A small file for another program to read. Bare hosts may have no temp folder."""
+    try:
+        folder = tempfile.gettempdir()
+    except OSError:
+        folder = str(nearest_existing(near))
+    with tempfile.NamedTemporaryFile(prefix=".sdkpack-", dir=folder) as stream:
+        stream.write(content)
+        stream.flush()
+        yield Path(stream.name)

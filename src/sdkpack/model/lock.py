@@ -15,6 +15,7 @@ FORMAT = 1
 Compression = Literal["fast", "balanced", "small"]
 # No user name or password, and only what requests fetches.
 Url = Annotated[str, msgspec.Meta(pattern=r"^https?://[^/@\s]+/\S*\Z")]
+Channel = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w-]*\Z")]
 Requirement = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.-]*==[\w.!+]+\Z")]
 
 
@@ -29,6 +30,7 @@ class Blob(Record, frozen=True):
     alternatives: tuple[Sha256, ...] = ()  # other reviewed hashes of the same file
     url: Url | None = None
     requirement: Requirement | None = None  # fetched by name, through pip
+    channel: Channel | None = None  # fetched by name, from this conda channel and subdir
     headers: dict[str, str] = {}
     pinned: bool = True  # False: no table vouches for the hash
 
@@ -80,6 +82,7 @@ class Lock(Record, frozen=True):
     components: tuple[Component, ...]
     layout: Layout
     facts: dict[str, str] = {}
+    runtime: tuple[Blob, ...] = ()  # the Python that a bundle carries
     lacks: tuple[str, ...] = ()  # components of the profile that this source does not have
     degraded: bool = False
 
@@ -89,8 +92,10 @@ class Lock(Record, frozen=True):
             raise ValueError(f"`components` must hold {BASE}, and no name twice")
         if unknown := {need for c in self.components for need in c.needs} - set(names):
             raise ValueError(f"`components` lacks {', '.join(sorted(unknown))}, which others need")
-        inputs = [blob.input for blob in self.blobs]
-        if not inputs or len(set(inputs)) != len(inputs):
+        if not all(blob.sha256 for blob in self.runtime):
+            raise ValueError("every file of `runtime` needs `sha256`")
+        inputs = [blob.input for blob in (*self.blobs, *self.runtime)]
+        if not self.blobs or len(set(inputs)) != len(inputs):
             raise ValueError("`blobs` must hold at least one file, and no input twice")
 
     @property

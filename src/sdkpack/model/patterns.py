@@ -1,4 +1,4 @@
-"""Globs and version order."""
+"""Globs."""
 
 import re
 from functools import cache
@@ -19,7 +19,3 @@ def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
 
 def matches(path: str, globs: tuple[str, ...]) -> bool:
     return bool(globs) and _any_of(globs).fullmatch(path) is not None
-
-
-def version_key(version: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d+", version))

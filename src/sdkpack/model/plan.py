@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sdkpack.model.lock import Lock
 
-DEFAULT_FORMATS = ("conda", "tar")
+BUNDLE = "bundle"
+DEFAULT_FORMATS = ("conda", BUNDLE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,8 @@ class Request:
     allow_unpinned: bool = False
     lock: Path | str | None = None
     formats: Sequence[str] = DEFAULT_FORMATS
+    split: str | int | None = None
+    sign: Path | str | None = None
     out: Path | str = "dist"
     compression: str | None = None
     build_number: int | None = None
@@ -34,6 +37,8 @@ class Request:
 class Plan:
     lock: Lock
     formats: tuple[str, ...]
+    split: int | None = None  # the largest volume of the bundle
+    sign: Path | None = None
 
     @property
     def packages(self) -> list[str]:
@@ -43,7 +48,7 @@ class Plan:
     def key(self) -> str:
         """Equal for builds that make the same artifacts; known before any download."""
         return hashlib.sha256(
-            self.lock.to_bytes() + repr(sorted(self.formats)).encode()
+            self.lock.to_bytes() + repr((sorted(self.formats), self.split)).encode()
         ).hexdigest()
 
 

@@ -1,9 +1,7 @@
 """Target platforms, under conda's names."""
 
-import platform
-import sys
-
 from sdkpack.installer.errors import UsageError, suggest
+from sdkpack.installer.host import host_platform
 
 PLATFORMS = ("linux-64", "linux-aarch64", "linux-ppc64le", "win-64")
 ELF_MACHINES = {62: "linux-64", 183: "linux-aarch64", 21: "linux-ppc64le"}
@@ -13,8 +11,7 @@ _ALIASES = {"linux-x86_64": "linux-64", "linux-sbsa": "linux-aarch64", "win-amd6
 
 def platform_named(name: str | None) -> str:
     """The platform that a user means; this host's when none is named."""
-    system = "win" if sys.platform == "win32" else sys.platform
-    wanted = (name or f"{system}-{platform.machine()}").strip().lower()
+    wanted = (name or host_platform()).strip().lower()
     wanted = _ALIASES.get(wanted, wanted)
     if wanted in PLATFORMS:
         return wanted

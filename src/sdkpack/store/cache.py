@@ -128,12 +128,21 @@ class Cache:
             release()
         return freed
 
-    def memo_path(self, key: str) -> Path:
+    def read_memo(self, key: str) -> bytes | None:
+        try:
+            with self._memo_path(key).open("rb") as stream:
+                # Another user of a shared cache cannot vouch for our files.
+                ours = not hasattr(os, "getuid") or os.fstat(stream.fileno()).st_uid == os.getuid()
+                return stream.read() if ours else None
+        except OSError:
+            return None
+
+    def _memo_path(self, key: str) -> Path:
         return self.root / "memos" / _user() / _text_hash(key)
 
     def write_memo(self, key: str, content: bytes) -> None:
         """Memos only save time, so a cache that cannot take one is no error."""
-        path = self.memo_path(key)
+        path = self._memo_path(key)
         with suppress(OSError, SdkpackError):
             self._folder("memos")
             path.parent.mkdir(mode=0o700, exist_ok=True)

@@ -28,10 +28,7 @@ def fingerprint(paths: Iterable[Path]) -> str:
 def recall(cache: Cache, key: str) -> Any:
     """The value remembered under `key`; None if there is none or its files have changed."""
     try:
-        path = cache.memo_path(key)
-        if hasattr(os, "getuid") and path.stat().st_uid != os.getuid():
-            return None  # another user of a shared cache cannot vouch for our files
-        memo = json.loads(path.read_bytes())
+        memo = json.loads(cache.read_memo(key) or b"")
         return memo["value"] if fingerprint(map(Path, memo["paths"])) == memo["seen"] else None
     except (OSError, ValueError, KeyError, TypeError):
         return None

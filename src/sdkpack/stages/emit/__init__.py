@@ -18,6 +18,7 @@ from sdkpack.stages.emit.tree import TreeEmitter
 
 EMITTERS: dict[str, type[Emitter]] = {
     "conda": CondaEmitter,
+    "bundle": CondaEmitter,  # a bundle is then made of the finished packages
     "tar": TarEmitter,
     "tar.gz": GzipTarEmitter,
     "tree": TreeEmitter,

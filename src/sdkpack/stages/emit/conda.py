@@ -7,12 +7,11 @@ from contextlib import contextmanager
 
 from sdkpack.installer import activation
 from sdkpack.installer.channel import CHANNEL_FOLDER
-from sdkpack.installer.manifest import LICENSE_FOLDER, MANIFEST_NAME, Part
+from sdkpack.installer.manifest import LICENSE_FOLDER, MANIFEST_NAME, Part, version_key
 from sdkpack.installer.paths import follow
 from sdkpack.installer.trees import conda_folder
 from sdkpack.model import Chunk, Entry, Manifest, Write
 from sdkpack.model.layout import BASE
-from sdkpack.model.patterns import version_key
 from sdkpack.stages.emit.compressors import Zstd
 from sdkpack.stages.emit.conda_package import Metadata, Package
 from sdkpack.stages.emit.emitter import Emitter, Job, Staged, stage_file

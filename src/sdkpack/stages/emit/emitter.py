@@ -38,8 +38,10 @@ class Emitter(Sink):
     def finish(self, manifest: Manifest) -> list[Staged]: ...
 
 
-def stage_file(draft: Path, format_name: str, name: str) -> Staged:
+def stage_file(draft: Path, format_name: str, name: str, sha256: str = "") -> Staged:
     with draft.open("rb+") as stream:
         os.fsync(stream.fileno())
     draft.chmod(0o644)
-    return Staged(draft, Artifact(format_name, Path(name), hash_file(draft), draft.stat().st_size))
+    return Staged(
+        draft, Artifact(format_name, Path(name), sha256 or hash_file(draft), draft.stat().st_size)
+    )

@@ -95,7 +95,7 @@ def _by_hand(blob: Blob) -> str:
         f"{blob.size} bytes" if blob.size else "",
         f"sha256 {blob.sha256}" if blob.sha256 else "",
     ]
-    origin = blob.url or blob.requirement or "no known place"
+    origin = blob.url or blob.requirement or blob.channel or "no known place"
     return f"{blob.filename} ({', '.join(filter(None, facts)) or 'no pin'}) from {origin}"
 
 

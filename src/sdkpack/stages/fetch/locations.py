@@ -6,17 +6,21 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from sdkpack.model import Blob
+from sdkpack.stages.fetch.channels import channel_url
 
 
 def locations(blob: Blob, mirrors: Sequence[tuple[str, str]]) -> list[str | Path]:
     """URLs and files to try, in order. A mirror that fits replaces the original."""
-    if blob.url is None:
+    url = blob.url or channel_url(blob)
+    if url is None:
         return []
+    if url.lower().startswith("file://"):
+        return [_folder(url)]
     found: list[str | Path] = []
     for old, new in mirrors:
-        if not blob.url.lower().startswith(old.lower()):
+        if not url.lower().startswith(old.lower()):
             continue
-        rest = blob.url[len(old) :]
+        rest = url[len(old) :]
         if re.match(r"(?i)https?://", new):
             base, mark, query = new.partition("?")
             if rest and (old.endswith("/") or rest.startswith("/")):
@@ -24,7 +28,7 @@ def locations(blob: Blob, mirrors: Sequence[tuple[str, str]]) -> list[str | Path
             found.append(base + rest + mark + query)
         else:
             found += _in_folder(_folder(new), unquote(urlsplit(rest).path).lstrip("/"), blob)
-    return found or [blob.url]
+    return found or [url]
 
 
 def _folder(text: str) -> Path:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdkpack.installer.manifest import Input, Part
+from sdkpack.installer.manifest import Input, Part, version_key
 from sdkpack.model import Blob, Component, Lock, Manifest, Members, Reporter, Sink
-from sdkpack.model.patterns import version_key
 from sdkpack.plugins import blaming
 from sdkpack.stages.layout import additions, checks
 from sdkpack.stages.layout.intake import Intake

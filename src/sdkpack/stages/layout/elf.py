@@ -5,8 +5,8 @@ import struct
 from collections import deque
 from dataclasses import dataclass
 
+from sdkpack.installer.manifest import version_key
 from sdkpack.model import Chunk
-from sdkpack.model.patterns import version_key
 
 # Linkers put the names near the start; patchelf moves them to the end.
 _KEEP_HEAD = 32 << 20

@@ -7,7 +7,7 @@ import msgspec
 
 from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.installer.errors import UsageError, suggest
-from sdkpack.model import Component, Lock, Request, zstd
+from sdkpack.model import Blob, Component, Lock, Request, zstd
 from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Evidence, Layout, Rule
 from sdkpack.model.lock import FORMAT, Compression
@@ -16,6 +16,7 @@ from sdkpack.stages.resolve.offer import Offer, make_offer
 from sdkpack.stages.resolve.selection import Choice, needs_of, read_wishes, select
 
 MAX_BUILD_NUMBER = 999_999
+RUNTIME_TABLE = "python"
 
 T = TypeVar("T")
 
@@ -53,6 +54,7 @@ def resolve(
         components=tuple(_expanded(item, Component, variables, origin) for item in components),
         layout=_expanded(layout, Layout, variables, origin),
         facts=release.table.facts,
+        runtime=_runtime(catalog, platform),
         lacks=tuple(lacks),
     )
     return with_options(lock, request)
@@ -71,6 +73,13 @@ def with_options(lock: Lock, request: Request) -> Lock:
     return msgspec.structs.replace(
         lock, compression=cast("Compression", compression), build_number=number
     )
+
+
+def _runtime(catalog: Catalog, platform: str) -> tuple[Blob, ...]:
+    """The newest Python in the tables. Every lock has it, so that any lock can give a bundle."""
+    tables = (catalog.table(RUNTIME_TABLE, v) for v in reversed(catalog.versions(RUNTIME_TABLE)))
+    files = next(filter(None, (table.find("conda", platform) for table in tables)), ())
+    return tuple(file.blob for file in files)
 
 
 def _variables(offer: Offer) -> dict[str, str]:

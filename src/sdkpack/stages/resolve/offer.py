@@ -7,8 +7,9 @@ from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.catalog.recipes import Companion, ComponentRecipe
 from sdkpack.catalog.tables import File
 from sdkpack.installer.errors import UsageError, some, suggest
+from sdkpack.installer.manifest import version_key
 from sdkpack.model.layout import Rule
-from sdkpack.model.patterns import matches, version_key
+from sdkpack.model.patterns import matches
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,59 @@
+"""A build's bundle: getting the runtime that it carries."""
+
+import hashlib
+import os
+import zlib
+from pathlib import Path
+
+from sdkpack.api.site import Site
+from sdkpack.installer.errors import some
+from sdkpack.installer.files import hash_file
+from sdkpack.installer.signatures import sign
+from sdkpack.model import IntegrityError, Lock, Plan, SdkpackError, UsageError
+from sdkpack.stages.emit import runtime
+from sdkpack.stages.emit.bundle import Runtime
+from sdkpack.stages.fetch import fetch, why_unavailable
+from sdkpack.store.cache import Cached
+
+_SHA256_BYTES = 32
+
+
+class NoRuntimeError(SdkpackError):
+    """No bundle can be made here, though the other formats can."""
+
+
+def fetch_runtime(lock: Lock, site: Site) -> dict[str, Cached]:
+    if not lock.runtime:
+        raise NoRuntimeError(
+            f"no table pins a Python for {lock.platform}",
+            "Add one to a site table, python/VERSION.toml; see docs/bundles.md.",
+        )
+    names = some(f"{blob.channel}/{blob.filename}" for blob in lock.runtime)
+    hint = (
+        f"Get the conda packages {names} and pass them to `sdkpack import`, or name a mirror of "
+        "the channel in .condarc."
+    )
+    if why := why_unavailable(lock.runtime, site.cache, site.settings):
+        raise NoRuntimeError(f"its Python is out of reach: {why}", hint)
+    try:
+        return fetch(lock.runtime, site.cache, site.settings, site.reporter)
+    except (IntegrityError, UsageError):
+        raise
+    except SdkpackError as error:
+        raise NoRuntimeError(error.message, hint) from error
+
+
+def prepare_runtime(plan: Plan, site: Site) -> Runtime:
+    if plan.sign:
+        sign(Path(os.devnull), plan.sign)  # an unusable key should not cost a whole build
+    fetched = fetch_runtime(plan.lock, site)
+    files = [fetched[blob.input] for blob in plan.lock.runtime]
+    rules = hash_file(Path(runtime.__file__))
+    key = f"runtime {rules} {zlib.ZLIB_RUNTIME_VERSION} {[file.sha256 for file in files]}"
+    # Trimming and compressing take seconds, so the result is kept, with its hash in front.
+    kept = site.cache.read_memo(key) or b""
+    part = kept[_SHA256_BYTES:]
+    if hashlib.sha256(part).digest() != kept[:_SHA256_BYTES]:
+        part = runtime.python_part([file.path for file in files], site.settings.jobs)
+        site.cache.write_memo(key, hashlib.sha256(part).digest() + part)
+    return Runtime([(file.path, file.sha256) for file in files], part)

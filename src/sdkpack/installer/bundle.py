@@ -1,0 +1,164 @@
+"""A bundle or a patch, opened and checked: its index, and the members that the index lists."""
+
+import gzip
+import hashlib
+import tarfile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO, cast
+
+from sdkpack.installer import deltas
+from sdkpack.installer.errors import IntegrityError, some
+from sdkpack.installer.files import hash_chunks, in_parallel, read_chunks
+from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, parse_manifest
+from sdkpack.installer.packages import content_of, open_part
+from sdkpack.installer.paths import clean_path
+from sdkpack.installer.text import parse_json
+from sdkpack.installer.trees import conda_folder
+from sdkpack.installer.verify import Verdict
+from sdkpack.installer.volumes import COPY_AGAIN, FORMAT, Volume, VolumeSet, Window
+from sdkpack.installer.writer import TreeWriter
+from sdkpack.installer.zstd import zstd
+
+MANIFEST_MEMBER = "manifest.json.zst"
+_RUNTIME = "the runtime"
+
+Content = Iterator[tuple[Entry, Iterator[bytes]]]
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a patch carries one new content: whole, or as a delta from the content `base`."""
+
+    member: str
+    base: str = ""
+
+
+@dataclass(frozen=True)
+class Index:
+    sdkpack: str  # the release that wrote it
+    build_number: int
+    members: list[tuple[str, int, str]]  # name, size and sha256, in stream order
+    packages: dict[str, str] = field(default_factory=dict)  # component: member
+    base: str = ""  # a patch: the hash of the manifest that it applies to
+    base_title: str = ""
+    changes: dict[str, Change] = field(default_factory=dict)  # by the new content's hash
+
+
+class Bundle:
+    def __init__(self, path: Path, volumes: VolumeSet) -> None:
+        self.path, self.header, self._volumes = path, volumes.header, volumes
+        header = self.header
+        text = Window(
+            volumes, header.runtime_size, min(header.index_size, MAX_MANIFEST_BYTES)
+        ).read()
+        if hashlib.sha256(text).hexdigest() != header.index_sha256:
+            raise IntegrityError(f"{path} is altered: its index fails its hash", COPY_AGAIN)
+        self._extents = {_RUNTIME: (0, header.runtime_size, header.runtime_sha256)}
+        try:
+            document = parse_json(text, FORMAT, path)
+            del document["format"]
+            changes = {new: Change(**change) for new, change in document.pop("changes").items()}
+            self.index = Index(**document, changes=changes)
+            offset = header.runtime_size + header.index_size
+            for name, size, sha256 in self.index.members:
+                self._extents[clean_path(name)] = (offset, size, sha256)
+                offset += size
+            used = {
+                MANIFEST_MEMBER,
+                *self.index.packages.values(),
+                *(c.member for c in changes.values()),
+            }
+            if offset != header.stream_size or used - self._extents.keys():
+                raise ValueError("its members do not add up")
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise IntegrityError(f"{path} has a bad index: {error}", COPY_AGAIN) from error
+
+    @property
+    def is_patch(self) -> bool:
+        return bool(self.index.base)
+
+    def member(self, name: str) -> Window:
+        offset, size, _ = self._extents[name]
+        return Window(self._volumes, offset, size)
+
+    def check(self) -> None:
+        names = sorted(self._extents, key=lambda name: -self._extents[name][1])
+        hashes = in_parallel(lambda name: hash_chunks(self.member(name).chunks()), names)
+        if bad := [
+            n for n, found in zip(names, hashes, strict=True) if found != self._extents[n][2]
+        ]:
+            raise IntegrityError(
+                f"{self.path} is altered: {some(bad, 3)} fails its hash", COPY_AGAIN
+            )
+
+    @cached_property
+    def manifest_bytes(self) -> bytes:
+        with zstd.ZstdFile(self.member(MANIFEST_MEMBER)) as plain:
+            return b"".join(read_chunks(plain, MAX_MANIFEST_BYTES))
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return parse_manifest(self.manifest_bytes, self.path)
+
+    def contents(
+        self, wanted: Collection[Entry], find: Callable[[str], Path | None] = lambda _: None
+    ) -> list[Content]:
+        """Streams that together give the wanted files, the largest first. Each may have a thread.
+
+        `find` gives the file that has a hash, for deltas.
+        """
+        groups: dict[str, list[Entry]] = {}
+        for entry in wanted:
+            groups.setdefault(entry.path if self.is_patch else entry.component, []).append(entry)
+        ordered = sorted(groups.values(), key=lambda group: -sum(entry.size for entry in group))
+        return [self._patched(g[0], find) if self.is_patch else self._packaged(g) for g in ordered]
+
+    def _packaged(self, entries: list[Entry]) -> Content:
+        folder, name = conda_folder(self.manifest.sdk), self.index.packages[entries[0].component]
+        left = {f"{folder}/{entry.path}": entry for entry in entries}
+        with open_part(cast("IO[bytes]", self.member(name)), "pkg", name) as archive:
+            while left and (member := archive.next()):
+                if entry := left.pop(member.name, None):
+                    yield entry, content_of(archive, member)
+        if left:
+            raise IntegrityError(f"{name} lacks {some(left, 3)}", COPY_AGAIN)
+
+    def _patched(self, entry: Entry, find: Callable[[str], Path | None]) -> Content:
+        change = self.index.changes[entry.sha256]
+        packed = self.member(change.member)
+        if base := find(change.base) if change.base else None:
+            yield entry, deltas.apply(base, packed, entry.size)
+        else:
+            with zstd.ZstdFile(packed) as plain:
+                yield entry, read_chunks(plain, entry.size)
+
+    def unpack_runtime(self, root: Path) -> None:
+        writer = TreeWriter(root)
+        with gzip.open(self.member(_RUNTIME)) as plain, tarfile.TarFile(fileobj=plain) as archive:
+            for member in filter(tarfile.TarInfo.isreg, archive):
+                with writer.file(member.name, member.mode, member.size) as stream:
+                    stream.writelines(content_of(archive, member))
+        writer.sync()
+
+
+@contextmanager
+def open_bundle(
+    path: Path, folders: Sequence[Path] = (), vet: Callable[[Volume], None] = lambda _: None
+) -> Iterator[Bundle]:
+    """Yields the bundle once every byte of it has been checked. `vet` sees the file first."""
+    with ExitStack() as cleanup:
+        given = Volume(path, cleanup)
+        vet(given)
+        bundle = Bundle(path, VolumeSet(given, folders, cleanup))
+        bundle.check()
+        yield bundle
+
+
+def verify_bundle(path: Path, folders: Sequence[Path | str] = ()) -> Verdict:
+    """Raises IntegrityError, naming every bad volume, unless all is sound."""
+    with open_bundle(path, [Path(folder) for folder in folders]) as bundle:
+        return Verdict(len(bundle.index.members), [])

@@ -1,0 +1,78 @@
+"""The life cycle's commands and options, as `sdkpack`, `sdkctl` and a bundle all offer them."""
+
+import argparse
+from collections.abc import Mapping
+
+COMMANDS = {
+    "install": "install a bundle, or apply a patch",
+    "rollback": "go back to an earlier generation",
+    "status": "a prefix's generations and history",
+    "prune": "remove old generations",
+    "trust": "require a signer for what is installed",
+    "uninstall": "remove what sdkpack put into a prefix",
+}
+
+
+def add_common(command: argparse.ArgumentParser, json: bool = True) -> None:
+    if json:
+        command.add_argument("--json", action="store_true", help="print one JSON result")
+    command.add_argument("--debug", action="store_true", help="show a traceback on failure")
+
+
+def add_volumes(command: argparse.ArgumentParser) -> None:
+    text = "another folder that holds volumes; repeatable"
+    command.add_argument("--volumes", action="append", default=[], metavar="DIR", help=text)
+
+
+def add_repair(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--repair", metavar="BUNDLE", help="put a prefix right from its bundle")
+    add_volumes(command)
+
+
+def add_lifecycle(name: str, command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    if name == "install":
+        add("file", metavar="FILE", help="a bundle, a patch, or any one of its volumes")
+        add(
+            "--components",
+            action="append",
+            default=[],
+            metavar="LIST",
+            help="only these and what they need, or all",
+        )
+        add(
+            "--require-signer",
+            metavar="KEY",
+            help="a public key or allowed_signers file that this and later files must satisfy",
+        )
+        add("--allow-older", action="store_true", help="accept an older signed bundle")
+        add("--list", action="store_true", help="only show what the file holds")
+        add(
+            "--extract", metavar="DIR", help="only write its conda channel, lock, licences and SBOM"
+        )
+        add_volumes(command)
+    elif name == "rollback":
+        add("steps", nargs="?", type=int, default=1, metavar="STEPS", help="default: 1")
+        add("--to", type=int, metavar="N", help="go to this generation, earlier or later")
+    elif name == "prune":
+        add(
+            "--keep",
+            type=int,
+            default=1,
+            metavar="N",
+            help="earlier generations to keep (default: 1)",
+        )
+    elif name == "trust":
+        choice = command.add_mutually_exclusive_group(required=True)
+        choice.add_argument(
+            "key", nargs="?", metavar="KEY", help="a public key or allowed_signers file"
+        )
+        choice.add_argument("--clear", action="store_true", help="end the requirement")
+    if name not in ("status", "trust"):
+        add("--dry-run", action="store_true", help="check and say what would happen")
+
+
+def add_tree_arguments(commands: Mapping[str, argparse.ArgumentParser]) -> None:
+    commands["explain"].add_argument("file", metavar="FILE")
+    commands["env"].add_argument("--deactivate", action="store_true", help="print what undoes it")
+    commands["run"].add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")

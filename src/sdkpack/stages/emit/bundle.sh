@@ -1,0 +1,153 @@
+#!/bin/sh
+case $(head -n 1 <"$0") in '#!/bin/sh') ;; *) echo "error: $0 is altered: its line ends became CRLF. Copy it again, in binary mode." >&2; exit 3 ;; esac # sdkpack bundle
+case $(head -c @header_bytes@ <"$0" | tail -n +4 | sha256sum) in @header_sha256@*) ;; '') echo "error: this needs head, tail and sha256sum" >&2; exit 1 ;; *) echo "error: $0 is truncated or altered in its header. Copy it again." >&2; exit 3 ;; esac
+# A script of @header_bytes@ bytes, then data. The lines above check the script; it checks the rest.
+@variables@
+set -u
+self=$0 json='' verify='' prefix='' folders='' work='' last='' nl='
+'
+
+usage() {
+  cat <<EOF
+sdkpack $kind of $sdk $version for $platform, volume $volume of $volumes
+
+usage: sh FILE --prefix DIR [OPTIONS]
+
+  --prefix DIR          install here; DIR/current is the tree, DIR/bin/sdkctl manages it
+  --components LIST     only these components and what they need, or all
+  --dry-run             check and say what would happen
+  --list                show what this holds
+  --verify              check this file alone
+  --extract DIR         write the conda channel, lock, licences and SBOM
+  --volumes DIR         another folder that holds volumes; repeatable
+  --require-signer KEY  refuse this and later files unless KEY signed them
+  --allow-older         accept an older signed bundle
+  --json                print one JSON result
+
+A patch needs --prefix for all but --help.
+EOF
+}
+
+fail() {
+  printf 'error: %s\n' "$2" >&2
+  if [ -n "$json" ]; then
+    text=$(printf %s "$2" | tr -c ' -~' ' ' | sed 's/[\\"]/\\&/g')
+    printf '{"error": "%s", "hint": "", "exit_status": %s}\n' "$text" "$1"
+  fi
+  exit "$1"
+}
+
+value() { head -c @header_bytes@ <"$1" | sed -n "s/^$2=//p" | head -n 1; }
+hash() { sha256sum | head -c 64; }
+
+# Prints what is wrong with the file $1 as volume $2.
+problem() {
+  size=$(($(wc -c <"$1"))) expected=$((stream_size - ($2 - 1) * share))
+  expected=$((@header_bytes@ + (expected < share ? expected : share)))
+  if [ "$size" -ge @header_bytes@ ] && [ "$(value "$1" index_sha256)$(value "$1" share)" != "$index_sha256$share" ]; then
+    printf '%s is foreign or altered: it is not of this set' "$1"
+  elif [ "$size" -ge @header_bytes@ ] && [ "$(value "$1" volume)" != "$2" ]; then
+    printf '%s is misnamed: it holds volume %s' "$1" "$(value "$1" volume)"
+  elif [ "$size" -lt "$expected" ]; then
+    printf '%s is truncated: %s of %s bytes' "$1" "$size" "$expected"
+  elif [ "$size" -gt "$expected" ]; then
+    printf '%s is altered: %s of %s bytes' "$1" "$size" "$expected"
+  elif [ "$volumes" -gt 1 ] && [ "$(tail -c +$((@header_bytes@ + 1)) <"$1" | hash)" != "$(value "$1" body_sha256)" ]; then
+    printf '%s is altered: it fails its hash' "$1"
+  fi
+}
+
+# Sets $file to volume $1; fails if there is none.
+locate() {
+  file=$self
+  [ "$volumes" = 1 ] && return
+  name=${self##*/}
+  name=$(printf '%s.%03d-of-%03d%s' "${name%.???-[oO][fF]-*}" "$1" "$volumes" "${name##*-[oO][fF]-???}")
+  rest=${self%/*}$nl$folders
+  while [ -n "$rest" ]; do
+    file=${rest%%"$nl"*}/$name rest=${rest#*"$nl"}
+    [ -f "$file" ] && return
+  done
+  return 1
+}
+
+runtime() {
+  number=1
+  while [ $(((number - 1) * share)) -lt "$runtime_size" ] && locate "$number"; do
+    tail -c +$((@header_bytes@ + 1)) <"$file" 2>/dev/null
+    number=$((number + 1))
+  done | head -c "$runtime_size"
+}
+
+# Names every bad volume, for when there is no runtime to do it.
+diagnose() {
+  found='' number=1
+  while [ "$number" -le "$volumes" ]; do
+    if locate "$number"; then text=$(problem "$file" "$number"); else text="$name is missing"; fi
+    found=$found${text:+${found:+$nl  }$text} number=$((number + 1))
+  done
+  fail 3 "${found:-$self is altered: its runtime fails its hash}. Copy it again."
+}
+
+for word; do
+  case $last in --prefix) prefix=$word ;; --volumes) folders=$folders$word$nl ;; esac
+  case $word in
+  -h | --help) usage; exit 0 ;;
+  --json) json=1 ;;
+  --verify) verify=1 ;;
+  --prefix=*) prefix=${word#*=} ;;
+  --volumes=*) folders=$folders${word#*=}$nl ;;
+  esac
+  last=$word
+done
+[ $# -gt 0 ] || { usage >&2; exit 2; }
+if [ -L "$self" ] && [ "$volumes" -gt 1 ]; then self=$(readlink -f -- "$self"); fi
+case $self in /* | ./*) ;; *) self=./$self ;; esac
+
+if [ -n "$verify" ] && [ "$volumes$kind" != 1bundle ]; then
+  text=$(problem "$self" "$volume")
+  if [ -z "$text" ] && [ "$(tail -c +$((@header_bytes@ + 1)) <"$self" | hash)" != "$body_sha256" ]; then
+    text="$self is altered: it fails its hash"
+  fi
+  [ -z "$text" ] || fail 3 "$text. Copy it again."
+  if [ -n "$json" ]; then echo '{"ok": true}'; else echo "volume $volume of $volumes is sound"; fi
+  exit 0
+fi
+
+if [ "$kind" = patch ]; then
+  [ -n "$prefix" ] || fail 2 "a patch needs --prefix DIR"
+  [ -f "$prefix/bin/sdkctl" ] || fail 3 "wrong base: nothing is installed in $prefix. Install a bundle first."
+  case $prefix in /*) ;; *) prefix=./$prefix ;; esac
+  exec sh "$prefix/bin/sdkctl" install "$self" "$@"
+fi
+
+[ "$(runtime | hash)" = "$runtime_sha256" ] || diagnose
+case $(uname -m) in x86_64) host=linux-64 ;; *) host=linux-$(uname -m) ;; esac
+[ "$host" = "$platform" ] || fail 1 "this is for $platform, but the host is $host. Build with that --platform."
+
+# The runtime needs a folder with room that is not mounted noexec.
+near=$prefix
+while [ -n "$near" ] && [ ! -d "$near" ]; do
+  case $near in ?*/*) near=${near%/*} ;; /*) near=/ ;; *) near=. ;; esac
+done
+trap '[ -z "$work" ] || rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM HUP
+started=''
+for folder in "${TMPDIR-/tmp}" "$near" "${HOME-}" /var/tmp /dev/shm .; do
+  case $folder in '') continue ;; /*) ;; *) folder=./$folder ;; esac
+  work=$(mktemp -d "$folder/.sdkpack-run-XXXXXX" 2>/dev/null) || continue
+  if { runtime | gzip -dc | tar -xmf - -C "$work"; } 2>/dev/null && [ -x "$work/bin/python" ]; then
+    started=$("$work/bin/python" -I -S -c 'print("yes")' 2>&1)
+    [ "$started" = yes ] && break
+  fi
+  rm -rf "$work"
+  work=''
+done
+[ -n "$work" ] || fail 1 "the runtime starts nowhere${started:+ ($started)}. It needs tar, gzip, glibc 2.17, and 70 MB in TMPDIR or the prefix on a disk that is not full or noexec."
+
+# In the background, so that a signal to this script reaches the installer at once.
+"$work/bin/python" -I -S -B -m sdkpack.installer bundle "$self" "$@" &
+child=$!
+trap 'kill "$child" 2>/dev/null; wait "$child"; exit 130' INT TERM HUP
+wait "$child"
+exit

@@ -1,0 +1,84 @@
+"""The runtime that a bundle carries: a trimmed Python, and the installer's source.
+
+It is a gzip tar, the one thing that both busybox and a minimal Debian can unpack.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import sdkpack.installer
+from sdkpack.installer.packages import content_of, open_part
+from sdkpack.model import SdkpackError
+from sdkpack.stages.emit.compressors import Gzip
+from sdkpack.stages.emit.tar_writer import TarWriter
+
+_EXTENSIONS = (
+    "_bisect|_blake2|_hashlib|_heapq|_hmac|_json|_md5|_posixsubprocess|_queue|_random|_sha1|_sha2"
+    "|_sha3|_socket|_struct|_zstd|array|binascii|fcntl|grp|math|mmap|resource|select|unicodedata|zlib"
+)
+_UNUSED = (
+    "_pyrepl|__phello__|asyncio|config-.*|ctypes|curses|dbm|email|ensurepip|html|http|idlelib"
+    "|multiprocessing|pydoc_data|site-packages|sqlite3|test|tkinter|turtledemo|unittest|venv"
+    "|wsgiref|xml|xmlrpc|zoneinfo"
+)
+# A package's member, and its name in the runtime. Modules go as bytecode alone, which needs no
+# writable cache, and libraries under the name that the loader asks for, so there are no links.
+_KEPT = (
+    (r"bin/python3\.\d+", "bin/python"),
+    (r"(lib/lib(z|zstd|crypto)\.so\.\d+)[.\d]*", r"\1"),
+    (rf"lib/python3\.\d+/lib-dynload/({_EXTENSIONS})\..*", r"\g<0>"),
+    (
+        rf"(lib/python3\.\d+/(?!(?:{_UNUSED})/)(?:.*/)?)__pycache__/(\w+)\.cpython-\d+\.pyc",
+        r"\1\2.pyc",
+    ),
+)
+
+
+def _packed(files: Iterator[tuple[str, int, bytes]], jobs: int, last: bool) -> bytes:
+    packed, compressor = bytearray(), Gzip("balanced", jobs)
+    tar = TarWriter(lambda chunk: compressor.write(packed.extend, chunk))
+    for name, mode, content in files:
+        tar.whole_file(name, content, mode)
+    if last:
+        tar.end()
+    compressor.flush()
+    return bytes(packed)
+
+
+def _python_files(packages: Sequence[Path]) -> Iterator[tuple[str, int, bytes]]:
+    names = []
+    for package in packages:
+        with open_part(package, "pkg", package) as archive:
+            for member in archive:
+                for pattern, name in _KEPT if member.isreg() else ():
+                    if found := re.fullmatch(pattern, member.name):
+                        names.append(found.expand(name))
+                        mode = 0o755 if names[-1] == "bin/python" else 0o644
+                        yield names[-1], mode, b"".join(content_of(archive, member))
+    if "bin/python" not in names or not any("/_zstd." in name for name in names):
+        raise SdkpackError(
+            "the runtime's packages hold no Python 3.14 or newer", "Check its table."
+        )
+
+
+def python_part(packages: Sequence[Path], jobs: int) -> bytes:
+    """The start of the archive. It depends only on the packages, so it can be kept."""
+    return _packed(_python_files(packages), jobs, last=False)
+
+
+def installer_part(python_version: str) -> bytes:
+    """The end of the archive."""
+    source = Path(sdkpack.installer.__file__).parent
+    top = "lib/python{}.{}/sdkpack".format(*python_version.split("."))
+    paths = [source.parent / "__init__.py", *sorted(source.glob("*.py"))]
+    files = (
+        # read_text turns the CRLF of a Windows checkout into LF.
+        (
+            f"{top}/{path.relative_to(source.parent).as_posix()}",
+            0o644,
+            path.read_text("utf-8").encode(),
+        )
+        for path in paths
+    )
+    return _packed(files, 1, last=True)

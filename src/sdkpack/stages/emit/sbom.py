@@ -1,0 +1,82 @@
+"""A bundle's bill of materials, as CycloneDX 1.6. It has no clock time, so it is reproducible."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from sdkpack import __version__
+from sdkpack.installer.text import dump_json
+from sdkpack.model import Lock, Manifest
+
+Package = tuple[Mapping[str, Any], str]  # a conda package's index.json, and its sha256
+
+
+def _hashes(sha256: str) -> list[dict[str, str]]:
+    return [{"alg": "SHA-256", "content": sha256}]
+
+
+def _component(package: Package, kind: str = "library") -> dict[str, Any]:
+    index, sha256 = package
+    name, version, build = (quote(index[key]) for key in ("name", "version", "build"))
+    return {
+        "type": kind,
+        "bom-ref": index["name"],
+        "name": index["name"],
+        "version": index["version"],
+        "purl": f"pkg:conda/{name}@{version}?build={build}&subdir={index['subdir']}&type=conda",
+        "hashes": _hashes(sha256),
+        "licenses": [{"expression": index.get("license") or "NOASSERTION"}],
+    }
+
+
+def sbom(
+    lock: Lock, manifest: Manifest, packages: Mapping[str, Package], runtime: Sequence[Package]
+) -> bytes:
+    """`packages` is keyed by name. Each component depends on the vendor files that it came from."""
+    inputs = [
+        {
+            "type": "file",
+            "bom-ref": item.filename,
+            "name": item.filename,
+            "hashes": _hashes(item.sha256),
+        }
+        | ({"description": f"from {item.origin}"} if item.origin else {})
+        for item in manifest.inputs
+    ]
+    names = {part.name: part.package for part in manifest.components}
+    dependencies = [
+        {
+            "ref": part.package,
+            "dependsOn": [names[need] for need in part.needs]
+            + sorted({e.blob for e in manifest.files if e.component == part.name and e.blob}),
+        }
+        for part in manifest.components
+    ]
+    carried = [*names.values(), *(index["name"] for index, _ in runtime)]
+    identity = uuid.uuid5(uuid.NAMESPACE_OID, packages[lock.metapackage][1] + lock.stem)
+    return dump_json(
+        {
+            "bomFormat": "CycloneDX",
+            "specVersion": "1.6",
+            "serialNumber": identity.urn,
+            "version": 1,
+            "metadata": {
+                "component": _component(packages[lock.metapackage], "framework"),
+                "tools": {
+                    "components": [
+                        {"type": "application", "name": "sdkpack", "version": __version__}
+                    ]
+                },
+            },
+            "components": [
+                *(_component(packages[name]) for name in names.values()),
+                *(
+                    _component(package) | {"description": "part of it runs the installer"}
+                    for package in runtime
+                ),
+                *inputs,
+            ],
+            "dependencies": [{"ref": lock.metapackage, "dependsOn": carried}, *dependencies],
+        }
+    )
