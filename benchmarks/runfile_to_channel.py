@@ -48,17 +48,20 @@ def main() -> None:
     work, jobs = options.work, str(len(os.sched_getaffinity(0)))
     runfile, rattler = full_size_runfile(work), peer(work, "rattler-build")
     out = work / "benchmark-out"
+    sdkpack: list[str | Path] = [
+        *(*SDKPACK, "--sdk", "cu118", "--components", "all", "--without", "cudnn"),
+        *("--installer", runfile, "--allow-unpinned", "--jobs", jobs, "--out", out),
+        *("--cache", work / "cache", "--format"),
+    ]
+    measure([*sdkpack, "bundle"], work / "benchmark.log")  # fetches and trims the bundle's Python
     contestants: dict[str, list[str | Path]] = {
         subprocess.check_output([rattler, "--version"], text=True).strip(): [
             *(rattler, "build", "--recipe", rattler_recipe(runfile, work / "recipe/recipe.yaml")),
             *("--package-format", "conda:3", "--compression-threads", jobs, "--test", "skip"),
             *("--output-dir", out),
         ],
-        "sdkpack": [
-            *(*SDKPACK, "--sdk", "cu118", "--components", "all", "--without", "cudnn"),
-            *("--installer", runfile, "--allow-unpinned", "--offline", "--format", "conda"),
-            *("--jobs", jobs, "--cache", out / "cache", "--out", out),
-        ],
+        "sdkpack": [*sdkpack, "conda"],
+        "sdkpack, with a bundle": [*sdkpack, "conda,bundle"],
     }
     runs: dict[str, list[Measure]] = {name: [] for name in contestants}
     sizes, payloads = {}, {}
@@ -81,9 +84,10 @@ def main() -> None:
     for name, m in results.items():
         times = f"{m.wall_s:.1f} | {m.cpu_s:.1f}"
         print(f"| {name} | {times} | {m.peak_mib:.0f} | {sizes[name] / 1e6:.0f} |")
-    theirs, ours = contestants
+    theirs, ours, bundled = contestants
     speed, size = results[theirs].wall_s / results[ours].wall_s, sizes[ours] / sizes[theirs]
     print(f"\nsdkpack is {speed:.2f} times as fast, with {size:.2f} of the size")
+    print(f"the bundle adds {results[bundled].wall_s / results[ours].wall_s - 1:.1%}")
 
 
 if __name__ == "__main__":

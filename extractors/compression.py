@@ -13,8 +13,7 @@ from typing import Protocol, cast
 
 from isal import igzip_lib
 
-from sdkpack.extractors.streams import ChunkReader
-from sdkpack.model import CHUNK, Chunk, IntegrityError, SdkpackError, read_chunks, zstd
+from sdkpack.model import CHUNK, Chunk, ChunkReader, IntegrityError, SdkpackError, read_chunks, zstd
 
 SNIFF_BYTES = 512
 _XZ_MEMORY_LIMIT = 2 << 30  # xz -9 needs 65 MiB

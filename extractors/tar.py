@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import IO, cast
 
 from sdkpack.extractors.compression import FETCH_AGAIN, SNIFF_BYTES, compression_of, decompressed
-from sdkpack.extractors.streams import ChunkReader, read_ahead
+from sdkpack.extractors.streams import read_ahead
 from sdkpack.model import (
     CHUNK,
     Advance,
     Chunk,
+    ChunkReader,
     Extractor,
     IntegrityError,
     Member,

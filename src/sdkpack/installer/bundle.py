@@ -12,9 +12,9 @@ from typing import IO, cast
 
 from sdkpack.installer import deltas
 from sdkpack.installer.errors import IntegrityError, some
-from sdkpack.installer.files import hash_chunks, in_parallel, read_chunks
+from sdkpack.installer.files import Chunk, hash_chunks, in_parallel, read_chunks
 from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, parse_manifest
-from sdkpack.installer.packages import content_of, open_part
+from sdkpack.installer.packages import content_of, open_part, open_tar
 from sdkpack.installer.paths import clean_path
 from sdkpack.installer.text import parse_json
 from sdkpack.installer.trees import conda_folder
@@ -26,7 +26,7 @@ from sdkpack.installer.zstd import zstd
 MANIFEST_MEMBER = "manifest.json.zst"
 _RUNTIME = "the runtime"
 
-Content = Iterator[tuple[Entry, Iterator[bytes]]]
+Content = Iterator[tuple[Entry, Iterator[Chunk]]]
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Bundle:
 
     def unpack_runtime(self, root: Path) -> None:
         writer = TreeWriter(root)
-        with gzip.open(self.member(_RUNTIME)) as plain, tarfile.TarFile(fileobj=plain) as archive:
+        with gzip.open(self.member(_RUNTIME)) as plain, open_tar(read_chunks(plain)) as archive:
             for member in filter(tarfile.TarInfo.isreg, archive):
                 with writer.file(member.name, member.mode, member.size) as stream:
                     stream.writelines(content_of(archive, member))

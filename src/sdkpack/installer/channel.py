@@ -1,11 +1,12 @@
 """A conda channel's index. Packages that others put there stay listed."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sdkpack.installer.files import hash_file, replace_file
+from sdkpack.installer.files import hash_file, in_parallel, replace_file
 from sdkpack.installer.packages import read_info
 from sdkpack.installer.text import dump_json
 from sdkpack.installer.verify import Problem, Verdict
@@ -39,13 +40,27 @@ def index_channel(channel: Path, subdir: str, hashes: Mapping[str, str]) -> None
         for section in _SECTIONS:
             index[section] = {n: row for n, row in index[section].items() if (folder / n).is_file()}
         rows = index["packages.conda"]
-        for path in sorted(folder.glob("*.conda")):
-            row, size = rows.get(path.name, {}), path.stat().st_size
-            sha256 = hashes.get(path.name)
-            if row.get("size") != size or sha256 not in (None, row.get("sha256")):
-                facts = {"sha256": sha256 or hash_file(path), "size": size}
-                rows[path.name] = read_info(path, "index.json") | facts
+        stale = [p for p in folder.glob("*.conda") if _is_stale(p, rows.get(p.name, {}), hashes)]
+        stale.sort(key=lambda path: -path.stat().st_size)
+        rows.update(in_parallel(lambda path: (path.name, _row(path, hashes)), stale))
         _write_index(folder, dump_json(index))
+
+
+def _is_stale(path: Path, row: Mapping[str, Any], hashes: Mapping[str, str]) -> bool:
+    same_hash = hashes.get(path.name) in (None, row.get("sha256"))
+    return row.get("size") != path.stat().st_size or not same_hash or "md5" not in row
+
+
+def _row(path: Path, hashes: Mapping[str, str]) -> dict[str, Any]:
+    # constructor and explicit environment files identify a package by its MD5.
+    with path.open("rb") as stream:
+        md5 = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    sha256 = hashes.get(path.name) or hash_file(path)
+    return read_info(path, "index.json") | {
+        "md5": md5,
+        "sha256": sha256,
+        "size": path.stat().st_size,
+    }
 
 
 def _write_index(folder: Path, content: bytes) -> None:

@@ -85,7 +85,9 @@ class Assembly:
     def write(self, root: Path, manifest_bytes: bytes) -> None:
         writer = TreeWriter(root)
         unlinked = [(e, source) for e, source in self.shared if not writer.share(e.path, source)]
-        streams = [_copy(entry, source) for entry, source in (*self.copied, *unlinked)]
+        streams: list[Content] = [
+            _copy(entry, source) for entry, source in (*self.copied, *unlinked)
+        ]
         streams += self._bundle.contents(self.unpacked, self._find)
         in_parallel(
             lambda content: self._write(writer, content), streams, UNPACKING_THREADS, self._stop

@@ -3,13 +3,14 @@
 import json
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, cast
 
+from sdkpack.installer.chunk_reader import ChunkReader
 from sdkpack.installer.errors import IntegrityError
-from sdkpack.installer.files import hash_chunks, read_chunks
+from sdkpack.installer.files import CHUNK, Chunk, hash_chunks
 from sdkpack.installer.manifest import Entry
 from sdkpack.installer.verify import Found, Verdict, compare
 from sdkpack.installer.zstd import zstd
@@ -28,11 +29,7 @@ def open_part(
             names = [name for name in outer.namelist() if name.startswith(f"{part}-")]
             if len(names) != 1:
                 raise zipfile.BadZipFile(f"it has no single {part} archive")
-            with (
-                outer.open(names[0]) as packed,
-                zstd.ZstdFile(packed) as plain,
-                tarfile.TarFile(fileobj=plain, encoding="utf-8") as archive,
-            ):
+            with outer.open(names[0]) as packed, open_tar(_unpacked(packed)) as archive:
                 yield archive
     except _DAMAGE as error:
         raise IntegrityError(
@@ -40,9 +37,28 @@ def open_part(
         ) from error
 
 
-def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
-    stream = archive.extractfile(member) if member.isreg() else None
-    return read_chunks(stream) if stream else iter(())
+def _unpacked(packed: IO[bytes]) -> Iterator[bytes]:
+    # ZstdFile's layers of buffers would take as long again as the decoding.
+    decoder = zstd.ZstdDecompressor()
+    while True:
+        if decoder.eof:
+            if not (data := decoder.unused_data or packed.read(CHUNK)):
+                return
+            decoder = zstd.ZstdDecompressor()
+        elif not decoder.needs_input:
+            data = b""
+        elif not (data := packed.read(CHUNK)):
+            raise EOFError("the zstd data ends early")
+        yield decoder.decompress(data, CHUNK)
+
+
+def open_tar(chunks: Iterable[Chunk]) -> tarfile.TarFile:
+    return tarfile.TarFile(fileobj=cast("IO[bytes]", ChunkReader(chunks)), encoding="utf-8")
+
+
+def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[Chunk]:
+    """The content of the member that `open_tar`'s archive has just given."""
+    return cast("ChunkReader", archive.fileobj).take(member.size if member.isreg() else 0)
 
 
 def read_licenses(package: Path) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """The public model: the values that pass between stages, and what plugins build on."""
 
+from sdkpack.installer.chunk_reader import ChunkReader
 from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.installer.files import CHUNK, Chunk, read_chunks, tapped
 from sdkpack.installer.manifest import Entry, Manifest
@@ -15,6 +16,7 @@ __all__ = [
     "Artifact",
     "Blob",
     "Chunk",
+    "ChunkReader",
     "Component",
     "Entry",
     "Extractor",

@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from sdkpack.installer import activation
 from sdkpack.installer.channel import CHANNEL_FOLDER
+from sdkpack.installer.files import in_parallel
 from sdkpack.installer.manifest import LICENSE_FOLDER, MANIFEST_NAME, Part, version_key
 from sdkpack.installer.paths import follow
 from sdkpack.installer.trees import conda_folder
@@ -65,12 +65,12 @@ class CondaEmitter(Emitter):
         packages = [self._package(part.name) for part in manifest.components]
         packages.append(self._metapackage(manifest, packages, exports))
         folder = f"{CHANNEL_FOLDER}/{manifest.platform}"
-        with ThreadPoolExecutor(self.job.jobs + 2) as pool:  # some wait for the disk
-            return list(
-                pool.map(
-                    lambda p: stage_file(p.draft, "conda", f"{folder}/{p.stem}.conda"), packages
-                )
-            )
+        # More threads than cores, because some wait for the disk.
+        return in_parallel(
+            lambda p: stage_file(p.draft, "conda", f"{folder}/{p.stem}.conda"),
+            packages,
+            self.job.jobs + 2,
+        )
 
     def _record(self, entry: Entry, manifest: Manifest) -> None:
         # A link is recorded with its target's hash and size; one to a folder, as empty.
