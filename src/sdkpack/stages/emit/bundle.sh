@@ -143,7 +143,7 @@ for folder in "${TMPDIR-/tmp}" "$near" "${HOME-}" /var/tmp /dev/shm .; do
   rm -rf "$work"
   work=''
 done
-[ -n "$work" ] || fail 1 "the runtime starts nowhere${started:+ ($started)}. It needs tar, gzip, glibc 2.17, and 70 MB in TMPDIR or the prefix on a disk that is not full or noexec."
+[ -n "$work" ] || fail 1 "the runtime starts nowhere${started:+ ($started)}. It needs tar, gzip, glibc 2.17, and 30 MB in TMPDIR or the prefix on a disk that is not full or noexec."
 
 # In the background, so that a signal to this script reaches the installer at once.
 "$work/bin/python" -I -S -B -m sdkpack.installer bundle "$self" "$@" &

@@ -4,6 +4,7 @@ It is a gzip tar, the one thing that both busybox and a minimal Debian can unpac
 """
 
 import re
+import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -55,11 +56,22 @@ def _python_files(packages: Sequence[Path]) -> Iterator[tuple[str, int, bytes]]:
                     if found := re.fullmatch(pattern, member.name):
                         names.append(found.expand(name))
                         mode = 0o755 if names[-1] == "bin/python" else 0o644
-                        yield names[-1], mode, b"".join(content_of(archive, member))
+                        yield names[-1], mode, _stripped(b"".join(content_of(archive, member)))
     if "bin/python" not in names or not any("/_zstd." in name for name in names):
         raise SdkpackError(
             "the runtime's packages hold no Python 3.14 or newer", "Check its table."
         )
+
+
+def _stripped(content: bytes) -> bytes:
+    """An ELF file up to the end of what the loader maps. Debug data is five sixths of Python."""
+    if not content.startswith(b"\x7fELF\x02\x01"):
+        return content
+    table, step, count = struct.unpack_from("<Q14xHH", content, 32)
+    segments = (struct.unpack_from("<8xQ16xQ", content, table + step * n) for n in range(count))
+    kept = bytearray(content[: max(offset + size for offset, size in segments)])
+    kept[40:48], kept[60:64] = bytes(8), bytes(4)  # there is no section table any more
+    return bytes(kept)
 
 
 def python_part(packages: Sequence[Path], jobs: int) -> bytes:
