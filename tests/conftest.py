@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import default_work
 from hypothesis import settings
 from support import standins
 from support.programs import CondaClient
@@ -39,6 +40,8 @@ class Cli:
     def __init__(self, folder, closed_port):
         self.folder, self.dist, self.cache = folder, folder / "dist", folder / "cache"
         self.command = [sys.executable, "-m", "sdkpack"]
+        # Leaves the package registries within reach.
+        self.vendor_only = f"https://developer.download.nvidia.com={closed_port}"
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("SDKPACK_")} | {
             "SDKPACK_MIRROR": f"https://={closed_port}",
             "SDKPACK_CACHE": str(self.cache),
@@ -93,6 +96,15 @@ def cli(tmp_path, closed_port):
 @pytest.fixture(scope="module")
 def shared_cli(tmp_path_factory, closed_port):
     return Cli(tmp_path_factory.mktemp("shared"), closed_port)
+
+
+@pytest.fixture(scope="module")
+def bundler(tmp_path_factory, closed_port):
+    """A command line that can make bundles. Its cache keeps their Python between test runs."""
+    cli = Cli(tmp_path_factory.mktemp("bundler"), closed_port)
+    cli.cache = default_work() / "runtime-cache"
+    cli.env |= {"SDKPACK_CACHE": str(cli.cache), "SDKPACK_MIRROR": cli.vendor_only}
+    return cli
 
 
 @pytest.fixture

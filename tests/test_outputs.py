@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import signal
 import time
@@ -7,20 +6,11 @@ from pathlib import Path
 
 import pytest
 from support import standins
+from support.bundles import snapshot
 from support.programs import run, with_tmpfs
 from support.standins import noise, sha256
 
 EVERY_FORMAT = ("--format", "conda,tar,tar.gz,tree")
-
-
-def snapshot(root):
-    return {
-        str(path.relative_to(root)): os.readlink(path)
-        if path.is_symlink()
-        else (sha256(path), path.stat().st_mode)
-        for path in root.rglob("*")
-        if path.is_symlink() or path.is_file()
-    }
 
 
 def index(dist):

@@ -1,5 +1,6 @@
 """NVIDIA's real files, from the package registries."""
 
+import json
 import os
 import shutil
 import sys
@@ -9,7 +10,8 @@ from pathlib import Path
 import pytest
 from harness import default_work, peer
 from standin import full_size_runfile
-from support import cuda, standins
+from support import cuda, roots, standins
+from support.bundles import sdkctl, sh
 from support.programs import run, shell
 
 from sdkpack.installer.locking import locked
@@ -18,7 +20,7 @@ from sdkpack.installer.locking import locked
 @pytest.fixture
 def real(cli):
     """Keeps downloads between test runs."""
-    cli.env["SDKPACK_CACHE"] = str(default_work() / "cache")
+    cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), "SDKPACK_MIRROR": cli.vendor_only}
     return cli
 
 
@@ -104,3 +106,49 @@ def test_a_package_past_the_zip_limits(cli, build_from, client, mebibytes):
             run(*reader, package, "--dest", cli.folder / "x")
             assert (cli.folder / "x/opt/sdkpack-cuda/noise").stat().st_size == info.size
             shutil.rmtree(cli.folder / "x")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make_root", [roots.busybox_root, roots.minbase_root])
+def test_the_real_bundle_on_a_bare_host(real, make_root):
+    bundle = Path(real.json("--sdk", "cu118", "--format", "bundle")["artifacts"][0]["path"])
+    root, opt = make_root(real.folder / "root"), real.folder / "opt"
+    opt.mkdir()
+    roots.make_loader(real.dist / "load")
+    inside = roots.entering(root, media=real.dist, opt=opt)
+    outcome = json.loads(
+        run(*inside, "sh", f"/media/{bundle.name}", "--prefix", "/opt/cuda", "--json").stdout
+    )
+    assert outcome["host_libraries"] == list(roots.HOST_LIBRARIES)
+    if make_root is roots.busybox_root:
+        assert "libstdc++.so.6" in outcome["warnings"][0]
+        roots.add_libraries(root, roots.HOST_LIBRARIES)
+    names = sorted(
+        path.name for path in opt.glob("cuda/current/lib64/*.so") if "nvblas" not in path.name
+    )
+    loaded = run(*inside, "/opt/cuda/bin/sdkctl", "run", "--", "/media/load", *names).stdout
+    assert len(names) > 25 and loaded.splitlines() == ["loaded"] * len(names)
+
+
+@pytest.mark.slow
+def test_a_real_cudnn_update_carries_no_cuda_file(real, record_property):
+    old, new = (
+        real.json("--sdk", "cu118", "--with", f"cudnn={version}", "--format", "bundle")
+        for version in ("9.10.1", "9.10.2")
+    )
+    root, manifest = real.folder / "p", Path(new["sidecars"][0]["path"])
+    sh(old["artifacts"][0]["path"], "--prefix", root)
+    for kind in ("sidecars", "artifacts"):
+        (patch,) = real.json("diff", old[kind][0]["path"], new["artifacts"][0]["path"], "-o", kind)[
+            "artifacts"
+        ]
+        record_property(f"bytes from {kind}", patch["size"])
+        changed = json.loads(sh(patch["path"], "--prefix", root, "--list", "--json").stdout)[
+            "changed_files"
+        ]
+        assert changed and all("cudnn" in path for path in changed)
+        sh(patch["path"], "--prefix", root)
+        assert (root / "current/sdkpack-manifest.json").read_bytes() == manifest.read_bytes()
+        sdkctl(root, "verify")
+        sdkctl(root, "rollback")
+        sdkctl(root, "prune", "--keep", "0")

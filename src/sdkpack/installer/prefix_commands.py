@@ -92,7 +92,7 @@ def install_command(options: Namespace) -> int:
         if options.json:
             say_json({"extracted": folder, "channel": folder / "channel"})
         else:
-            say(f"Extracted to {folder}; its conda channel is {(folder / 'channel').as_uri()}")
+            say(f"Extracted to {folder}; its conda channel is {folder / 'channel'}")
         return 0
     if not options.prefix:
         raise UsageError("no prefix is named", "Pass --prefix DIR, or see --help.")
