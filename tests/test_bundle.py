@@ -163,7 +163,7 @@ def test_a_damaged_bundle_says_so_and_changes_nothing(cli, made, damage):
 def test_extract_gives_a_channel_a_lock_licences_and_an_sbom(cli, made, client):
     sh(made.file, "--extract", folder := cli.folder / "x")
     assert snapshot(folder / "channel") == snapshot(Path(made.result["channel"]))
-    client("create", cli.folder / "env", folder / "channel", "--offline", "sdkpack-cuda")
+    client("create", cli.folder / "env", folder / "channel", "sdkpack-cuda", network=False)
     assert cli.json("verify", cli.folder / "env")["ok"]
     lock = Path(made.result["lock"])
     assert (folder / lock.name).read_bytes() == lock.read_bytes()

@@ -69,11 +69,10 @@ class CondaClient:
         }
         home.mkdir(exist_ok=True)
 
-    def __call__(self, verb, prefix, channel, *specs, **options):
+    def __call__(self, verb, prefix, channel, *specs, network=True, **options):
         channels = ["--override-channels", "-c", channel.as_uri()]
-        return run(
-            self.program, verb, "-qy", "-p", prefix, *channels, *specs, env=self.env, **options
-        )
+        program = [self.program] if network else ["unshare", "-rn", self.program]
+        return run(*program, verb, "-qy", "-p", prefix, *channels, *specs, env=self.env, **options)
 
     def activated(self, prefix, script, *arguments):
         hook = "shell.bash hook" if self.name == "conda" else "shell hook -s bash"
