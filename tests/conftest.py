@@ -12,6 +12,8 @@ from support import standins
 from support.programs import CondaClient
 from support.servers import Server
 
+VENDOR_HOSTS = ("developer.download.nvidia.com", "developer.nvidia.com", "packages.nvidia.com")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -41,12 +43,17 @@ class Cli:
         self.folder, self.dist, self.cache = folder, folder / "dist", folder / "cache"
         self.command = [sys.executable, "-m", "sdkpack"]
         # Leaves the package registries within reach.
-        self.vendor_only = f"https://developer.download.nvidia.com={closed_port}"
+        self.registries = {
+            "SDKPACK_MIRROR": " ".join(f"https://{host}={closed_port}" for host in VENDOR_HOSTS),
+            "CONDA_CHANNEL_ALIAS": os.environ.get("CONDA_CHANNEL_ALIAS"),
+        }
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("SDKPACK_")} | {
             "SDKPACK_MIRROR": f"https://={closed_port}",
             "SDKPACK_CACHE": str(self.cache),
             "SDKPACK_RETRIES": "2",
             "SDKPACK_CONFIG": os.devnull,
+            "CONDA_CHANNEL_ALIAS": closed_port,
+            "PYTHONPATH": str(Path(__file__).parent / "support/guard"),
             "no_proxy": "127.0.0.1",
         }
 
@@ -103,7 +110,7 @@ def bundler(tmp_path_factory, closed_port):
     """A command line that can make bundles. Its cache keeps their Python between test runs."""
     cli = Cli(tmp_path_factory.mktemp("bundler"), closed_port)
     cli.cache = default_work() / "runtime-cache"
-    cli.env |= {"SDKPACK_CACHE": str(cli.cache), "SDKPACK_MIRROR": cli.vendor_only}
+    cli.env |= {"SDKPACK_CACHE": str(cli.cache), **cli.registries}
     return cli
 
 

@@ -20,7 +20,7 @@ from sdkpack.installer.locking import locked
 @pytest.fixture
 def real(cli):
     """Keeps downloads between test runs."""
-    cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), "SDKPACK_MIRROR": cli.vendor_only}
+    cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **cli.registries}
     return cli
 
 
