@@ -32,6 +32,9 @@ class TarExtractor(Extractor):
     def recognises(self, path: Path, head: bytes) -> bool:
         return compression_of(head) is not None
 
+    def is_slow(self, path: Path) -> bool:
+        return self.describe(path)["compression"] in ("xz", "bzip2")
+
     def describe(self, path: Path) -> dict[str, str]:
         with path.open("rb") as stream:
             return {"compression": compression_of(stream.read(SNIFF_BYTES)) or "unknown"}

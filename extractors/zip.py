@@ -40,6 +40,10 @@ class ZipExtractor(Extractor):
     def recognises(self, path: Path, head: bytes) -> bool:
         return head.startswith(_MAGIC)
 
+    def names(self, path: Path) -> list[str]:
+        with _open(path) as archive:
+            return archive.namelist()
+
     def describe(self, path: Path) -> dict[str, str]:
         with _open(path) as archive:
             return {"unpacked bytes": str(sum(info.file_size for info in archive.infolist()))}
@@ -61,8 +65,7 @@ class WheelExtractor(ZipExtractor):
     def recognises(self, path: Path, head: bytes) -> bool:
         if not super().recognises(path, head) or not zipfile.is_zipfile(path):
             return False
-        with _open(path) as archive:
-            return any(re.fullmatch(r"[^/]+\.dist-info/WHEEL", n) for n in archive.namelist())
+        return any(re.fullmatch(r"[^/]+\.dist-info/WHEEL", name) for name in self.names(path))
 
     def members(self, path: Path, advance: Advance) -> Members:
         with closing(super().members(path, advance)) as members:
@@ -82,6 +85,8 @@ def _open(path: Path) -> zipfile.ZipFile:
 
 def _member(info: zipfile.ZipInfo, content: Iterator[Chunk]) -> Member:
     mode = info.external_attr >> 16
+    if not info.create_system:  # made on Windows, where some tools write backslashes
+        info.filename = info.filename.replace("\\", "/")
     if info.filename.endswith("/"):
         return Member(info.filename, "folder")
     if stat.S_ISLNK(mode) and info.file_size <= _MAX_LINK_BYTES:

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import pytest
 from harness import default_work
 from hypothesis import settings
 from support import standins
-from support.programs import CondaClient
+from support.programs import REPOSITORY, CondaClient, run
 from support.servers import Server
+from support.windows import Wine
 
 VENDOR_HOSTS = ("developer.download.nvidia.com", "developer.nvidia.com", "packages.nvidia.com")
 
@@ -184,3 +186,38 @@ def vendor(cli, new_server, runfile, cudnn_archive):
 @pytest.fixture(params=["micromamba", "conda"])
 def client(request, tmp_path):
     return CondaClient(request.param, tmp_path / "conda-home")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of vendors' real manifests and pin tables."""
+    return Path(os.environ.get("SDKPACK_TEST_SAMPLES") or pytest.skip("no SDKPACK_TEST_SAMPLES"))
+
+
+@pytest.fixture
+def real(cli):
+    """Reaches the package registries, and keeps downloads between test runs."""
+    cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **cli.registries}
+    return cli
+
+
+@pytest.fixture(scope="session")
+def wine(tmp_path_factory):
+    started = Wine(tmp_path_factory.mktemp("wine"))
+    yield started
+    started.stop()
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A repository with the working tree's files, committed or not."""
+    root = tmp_path / "a clone"
+    names = run("git", "ls-files", "-zco", "--exclude-standard", cwd=REPOSITORY).stdout.split("\0")
+    for name in filter(lambda name: name and (REPOSITORY / name).exists(), names):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPOSITORY / name, root / name, follow_symlinks=False)
+    run("git", "init", cwd=root)
+    run("git", "add", ".", cwd=root)
+    identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
+    run("git", *identity, "commit", "-m", "all", cwd=root)
+    return root

@@ -219,7 +219,14 @@ def test_the_runtime_comes_by_the_channel_settings_and_fetch_caches_it(cli, bund
         b["filename"]: (bundler.cache / "blobs" / b["sha256"]).read_bytes() for b in runtime
     }
     (cli.folder / "rc").write_text(f"channel_alias: {vendor.server.url}/t/s3cret\n")
-    lock = Path(cli.json("fetch", "--sdk", "cu118", env={"CONDARC": cli.folder / "rc", "CONDA_CHANNEL_ALIAS": None})["lock"])
+    lock = Path(
+        cli.json(
+            "fetch",
+            "--sdk",
+            "cu118",
+            env={"CONDARC": cli.folder / "rc", "CONDA_CHANNEL_ALIAS": None},
+        )["lock"]
+    )
     assert f"/t/s3cret/conda-forge/linux-64/{runtime[0]['filename']}" in dict(
         vendor.server.requests
     )

@@ -28,7 +28,7 @@ def wheel(cli, vendor):
 
 @pytest.fixture
 def unreachable(vendor, closed_port):
-    return ("--mirror", f"{vendor.server.url}={closed_port}")
+    return ("--mirror", f"{vendor.server.url}={closed_port}", "--mirror", f"https://={closed_port}")
 
 
 def test_the_installer_is_taken_when_it_is_within_reach(cli, wheel):

@@ -11,30 +11,6 @@ from support.programs import REPOSITORY, run
 MAPPED = ("extractors/", "meta/", "recipes/")
 
 
-@pytest.fixture
-def clone(tmp_path):
-    """A repository with the working tree's files, committed or not."""
-    root = tmp_path / "a clone"
-    names = run("git", "ls-files", "-zco", "--exclude-standard", cwd=REPOSITORY).stdout.split("\0")
-    for name in filter(lambda name: name and (REPOSITORY / name).exists(), names):
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(REPOSITORY / name, root / name, follow_symlinks=False)
-    run("git", "init", cwd=root)
-    run("git", "add", ".", cwd=root)
-    run(
-        "git",
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@localhost",
-        "commit",
-        "-m",
-        "all",
-        cwd=root,
-    )
-    return root
-
-
 def test_two_first_runs_at_once(cli, clone, local):
     cli.command = [sys.executable, str(clone / "build.py")]
     finished = [cli.finish(process) for process in [cli.start(*local), cli.start("list")]]

@@ -17,13 +17,6 @@ from support.programs import run, shell
 from sdkpack.installer.locking import locked
 
 
-@pytest.fixture
-def real(cli):
-    """Keeps downloads between test runs."""
-    cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **cli.registries}
-    return cli
-
-
 def in_tree(tree):
     return lambda script, *arguments: shell(
         '. "$1/activate.sh"; shift\n' + script, tree, *arguments

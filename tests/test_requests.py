@@ -16,20 +16,6 @@ def planned(cli, *arguments, **options):
     return {component["name"]: component for component in plan["components"]}
 
 
-def test_every_release_platform_and_source_has_a_pinned_plan(cli):
-    releases = cli.json("list")["releases"]
-    assert [release["alias"] for release in releases] == ["cu118", "cu128", "cu130"]
-    settings = api.Settings(cache=cli.cache)
-    for release in releases:
-        for platform, sources in release["sources"].items():
-            for source in sources:
-                request = api.Request(sdk=release["id"], platform=platform, source=source)
-                lock = api.plan(request, settings).lock
-                assert all(blob.sha256 and (blob.url or blob.requirement) for blob in lock.blobs)
-                assert "cublas" in [component.name for component in lock.components]
-    assert not cli.cache.exists()
-
-
 def test_dry_run_shows_the_plan_and_touches_nothing(cli):
     file = cli.json("show", "CU118")["files"]["installer"][0]
     text = cli("--sdk", "cu118", "--dry-run").stdout
@@ -90,7 +76,7 @@ def test_only_the_needed_wheels_are_fetched(cli):
         ("--sdk cu118 --components cudnn --without cublas", "needed by cudnn"),
         ("--sdk cu118 --with cudnn --without cudnn", "both"),
         ("--sdk cu118 --with cublas=11", "version of the SDK"),
-        ("--sdk cu130 --with cudnn=9.10", "cuda-13.0.2 with cudnn 9.14.0.64"),
+        ("--sdk cu130 --with cudnn=9.10", "cudnn 9.10.2.21 with cuda-11.0.1 to cuda-12.9.2"),
         ("--sdk cu130 --platform linux-ppc64le", "linux-aarch64"),
         ("--sdk cu118 --platform linux64", "Did you mean linux-64?"),
         ("--sdk cu118 --source wheel", "Did you mean wheels?"),
@@ -169,10 +155,10 @@ def test_a_bad_table_names_the_file_and_the_field(cli, vendor, change, expected)
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        ('component = "nvvp"', 'component = "nvpp"', "sources.installer.rules["),
+        ('component = "nvvp"', 'component = "nvpp"', "parts["),
         ('profile = "runtime"', 'profile = "small"', "components.cudart.profile"),
         ("CUDA_HOME =", '"A;B" =', "layout.environment"),
-        ("pattern = '", "pattern = '(", "layout.edits[0]"),
+        ("pattern = '", "pattern = '(", "publishing.installers[0]"),
         ("[platforms]", "[platforms", "line"),
         ("format = 1", "", "`format`"),
         ("format = 1", "format = 1\nx = " + "[" * 5000, "TOML"),

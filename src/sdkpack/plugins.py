@@ -1,68 +1,121 @@
-"""Finding extractors through entry points, and the one that fits a file."""
+"""Finding plugins through entry points. sdkpack's own parts are found the same way."""
 
-import html
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from sdkpack.model import Extractor, IntegrityError, SdkpackError
+from sdkpack.installer.errors import suggest
+from sdkpack.model import Emitter, Extractor, SdkpackError, Source, UsageError
 
-EXTRACTOR_GROUP = "sdkpack.extractors"
-HEAD_BYTES = 64 << 10
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+# What each group's entry points must name: a subclass of this, or else a package of TOML files.
+GROUPS: dict[str, type | None] = {
+    "extractors": Extractor,
+    "sources": Source,
+    "emitters": Emitter,
+    "publishers": object,
+    "executors": object,
+    "tables": None,
+    "recipes": None,
+}
+_log = logging.getLogger("sdkpack")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    group: str
+    name: str
+    value: str
+    package: str
+    problem: str
+    clashes: bool  # another has its name, which stops every command that uses the group
 
 
 @cache
-def extractors() -> list[Extractor]:
-    from importlib.metadata import entry_points  # slow to import, and many commands need none
+def _all_entry_points() -> "list[EntryPoint]":
+    from importlib.metadata import entry_points  # slow to import, and some commands need none
 
-    found: list[Extractor] = []
-    for entry in entry_points(group=EXTRACTOR_GROUP):
-        try:
-            found.append(entry.load()())
-        except Exception as error:
-            raise SdkpackError(
-                f"the extractor {entry.name} ({entry.value}) does not load: {error}",
-                "Reinstall or remove the package that provides it.",
-            ) from error
-    return sorted(found, key=lambda extractor: (-extractor.priority, extractor.name))
+    everything = entry_points()
+    return [entry for group in GROUPS for entry in everything.select(group=f"sdkpack.{group}")]
 
 
-def web_page_title(head: bytes) -> str | None:
-    """The title, if `head` begins a web page. Login walls and proxies send those."""
-    if not re.match(
-        rb"(?is)(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|!--|\?xml|meta)", head
-    ):
-        return None
-    title = re.search(rb"(?is)<title[^>]{0,200}>([^<]{0,200})", head)
-    text = " ".join(html.unescape(title[1].decode(errors="replace")).split()) if title else ""
-    return "".join(filter(str.isprintable, text)) or "untitled"
+def _entry_points(group: str) -> "list[EntryPoint]":
+    """sdkpack's own first, so that others' tables and recipes are laid over them."""
+    found = (entry for entry in _all_entry_points() if entry.group == f"sdkpack.{group}")
+    return sorted(found, key=lambda entry: (not entry.value.startswith("sdkpack."), entry.name))
 
 
-def extractor_for(path: Path) -> Extractor:
-    """The extractor for `path`, by content. Call it within `blaming`."""
-    with path.open("rb") as stream:
-        head = stream.read(HEAD_BYTES)
-    for extractor in extractors():
-        if extractor.recognises(path, head):
-            return extractor
-    if title := web_page_title(head):
-        raise IntegrityError(
-            f'got a web page ("{title}"), not an installer',
-            "The download probably needed a login. Fetch the file with a browser.",
-        )
-    known = ", ".join(sorted(extractor.name for extractor in extractors()))
-    raise IntegrityError(
-        "it is not an archive that sdkpack reads" if head else "truncated: the file is empty",
-        f"Check that it is the file you meant. Known containers: {known}.",
-    )
+def _package(entry: "EntryPoint") -> str:
+    return f"{entry.dist.name} {entry.dist.version}" if entry.dist else ""
 
 
-@contextmanager
-def blaming(name: object) -> Iterator[None]:
-    """Put the input's name before errors that arise from reading it."""
+def _clash(entry: "EntryPoint", group: str) -> str:
+    twins = [other for other in _entry_points(group) if other.name == entry.name]
+    owners = " and ".join(map(_package, twins)) if len(twins) > 1 else ""
+    return owners and f"the name {entry.name} in sdkpack.{group} is claimed by {owners}"
+
+
+@cache
+def _by_name(group: str) -> "dict[str, EntryPoint]":
+    for entry in _entry_points(group):
+        if clash := _clash(entry, group):
+            raise SdkpackError(clash, "Uninstall one of them.")
+    return {entry.name: entry for entry in _entry_points(group)}
+
+
+def _load(entry: "EntryPoint", group: str) -> tuple[Any, str]:
+    """What the entry point gives, or why it gives nothing."""
     try:
-        yield
-    except SdkpackError as error:
-        raise type(error)(f"{name}: {error.message}", error.hint) from error
+        loaded, base = entry.load(), GROUPS[group]
+        if base is None:
+            return Path(next(iter(loaded.__path__))), ""
+        if not issubclass(loaded, base):
+            raise TypeError(f"it is not a subclass of {base.__name__}")
+        return loaded() if base in (Extractor, Source) else loaded, ""
+    except (Exception, SystemExit) as error:
+        return None, f"{type(error).__name__}: {error}"
+
+
+def names(group: str) -> list[str]:
+    return list(_by_name(group))
+
+
+@cache
+def one(group: str, name: str) -> Any:
+    if name not in _by_name(group):
+        raise UsageError(
+            f"no installed plugin of sdkpack.{group} is named {name!r}", suggest(name, names(group))
+        )
+    loaded, problem = _load(entry := _by_name(group)[name], group)
+    if problem:
+        raise SdkpackError(
+            f"the plugin {name} of {_package(entry)} does not load: {problem}",
+            "Reinstall or remove that package.",
+        )
+    return loaded
+
+
+@cache
+def every(group: str) -> list[Any]:
+    """All of a group that load. A broken one is logged as a warning."""
+    found = []
+    for name in names(group):
+        try:
+            found.append(one(group, name))
+        except SdkpackError as error:
+            _log.warning("%s; going on without it", error.message)
+    return found
+
+
+def installed_plugins() -> list[Plugin]:
+    """Every plugin, and what is wrong with it. Loads them all."""
+    return [
+        Plugin(group, e.name, e.value, _package(e), clash or _load(e, group)[1], bool(clash))
+        for group in GROUPS
+        for e in _entry_points(group)
+        for clash in [_clash(e, group)]
+    ]

@@ -102,6 +102,34 @@ def toolkit(version="11.8", target=TARGET):
     return {"cuda-installer": b"ELF", **{f"builds/{name}": item for name, item in builds.items()}}
 
 
+def toolkit_of(version):
+    """The same, laid out as in that release."""
+    files, major = toolkit(version), int(version[:2])
+
+    def move(old, new):
+        for name in [name for name in files if name.startswith(f"builds/{old}")]:
+            files[name.replace(old, new, 1)] = files.pop(name)
+
+    if major == 10:
+        move(f"libcublas/{TARGET}/lib/", "cublas/lib64/")
+        move(f"libcublas/{TARGET}/include/", "cublas/include/")
+        del files["builds/libcublas/lib64"], files["builds/version.json"]
+        for part in ("cuda_cudart", "cuda_cccl", "cuda_nvcc", "cuda_nvrtc"):
+            move(f"{part}/", "cuda-toolkit/")
+        twin = "libcublasLt.so.11"
+        files[f"builds/cuda-toolkit/{TARGET}/lib/{twin}"] = files[f"builds/cublas/lib64/{twin}"]
+        files |= {"builds/cuda-toolkit/jre/bin/java": b"", "builds/cuda-samples/a.cu": b""}
+    move(
+        "cuda_cccl/",
+        {"11.0": "cuda_nvcc/", "11.4": "cuda_thrust/", "13.3": "cccl/"}.get(version, "cuda_cccl/"),
+    )
+    if major == 13:
+        move("cuda_nvcc/nvvm/", "libnvvm/nvvm/")
+        move(f"cuda_nvcc/{TARGET}/", f"cuda_crt/{TARGET}/")
+        files[f"builds/cuda_culibos/{TARGET}/lib/libculibos.a"] = b"!<arch>\n"
+    return files
+
+
 def cudnn(version="9.10.2.21", cuda="11"):
     top, short = f"cudnn-linux-x86_64-{version}_cuda{cuda}-archive", version.rpartition(".")[0]
     return {

@@ -20,6 +20,7 @@ from sdkpack.api.caching import (
     import_files,
     prune_cache,
 )
+from sdkpack.api.cataloguing import Catalogued, add_to_catalog
 from sdkpack.api.examining import Inspection, inspect, verify
 from sdkpack.api.patching import diff
 from sdkpack.installer.explain import Explanation, explain
@@ -45,12 +46,14 @@ from sdkpack.model import (
     SdkpackError,
     UsageError,
 )
+from sdkpack.plugins import Plugin, installed_plugins
 from sdkpack.settings import Settings, load_settings
 
 __all__ = [
     "Artifact",
     "Build",
     "CacheEntry",
+    "Catalogued",
     "Explanation",
     "Fetched",
     "Imported",
@@ -59,6 +62,7 @@ __all__ = [
     "Lock",
     "Outcome",
     "Plan",
+    "Plugin",
     "Problem",
     "Pruned",
     "ReleaseDetails",
@@ -71,6 +75,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "activation_script",
+    "add_to_catalog",
     "build",
     "cache_entries",
     "damaged_cache_entries",
@@ -81,6 +86,7 @@ __all__ = [
     "import_files",
     "inspect",
     "install",
+    "installed_plugins",
     "load_settings",
     "plan",
     "prune",

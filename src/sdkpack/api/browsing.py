@@ -1,12 +1,14 @@
 """What the tables hold, for `list` and `show`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sdkpack.api.site import Site
 from sdkpack.catalog import Release, alias_of
+from sdkpack.installer.host import host_platform
 from sdkpack.model import Blob
 from sdkpack.model.platforms import platform_named
 from sdkpack.settings import Settings
+from sdkpack.stages.resolve.choices import options
 from sdkpack.stages.resolve.offer import make_offer, platforms_of, sources_of
 
 
@@ -52,21 +54,31 @@ def _summary(release: Release) -> ReleaseSummary:
 
 
 def releases(settings: Settings | None = None) -> list[ReleaseSummary]:
-    return [_summary(release) for release in Site(settings).catalog.releases()]
+    """Every release. An alias stands by the release that it means on this host."""
+    catalog = Site(settings).catalog
+
+    def with_own_alias(summary: ReleaseSummary) -> ReleaseSummary:
+        if not summary.alias:
+            return summary
+        meant = options(catalog.matching(summary.alias), host_platform(), "auto", False)[0].release
+        return summary if meant.id == summary.id else replace(summary, alias="")
+
+    return [with_own_alias(_summary(release)) for release in catalog.releases()]
 
 
 def show(sdk: str, platform: str | None = None, settings: Settings | None = None) -> ReleaseDetails:
     catalog = Site(settings).catalog
-    release, platform = catalog.release(sdk), platform_named(platform)
+    platform = platform_named(platform)
+    release = options(catalog.matching(sdk), platform, "auto", False)[0].release
     offers = [
-        make_offer(catalog, release, platform, name, {}) for name in sources_of(release, platform)
+        make_offer(catalog, release, platform, name) for name in sources_of(release, platform)
     ]
     known = offers[0].components
     components = [
         ComponentSummary(
             name=name,
             summary=component.summary,
-            profile=component.profile,
+            profile="on request" if component.on_request else component.profile,
             needs=[need for need in component.needs | component.development_needs if need in known],
             sources=[offer.source for offer in offers if offer.has(name)],
         )

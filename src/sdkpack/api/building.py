@@ -1,6 +1,7 @@
 """The main job: plan, fetch, extract, lay out, emit."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -13,20 +14,20 @@ import sdkpack
 from sdkpack.api.bundling import NoRuntimeError, fetch_runtime, prepare_runtime
 from sdkpack.api.planning import Prepared, announce, choose, prepare
 from sdkpack.api.site import Site
+from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import explain_full_disk, hash_file, require_space
+from sdkpack.installer.signatures import sign
 from sdkpack.installer.workspace import workspace
 from sdkpack.model import Artifact, Blob, Lock, Plan, Reporter, Request
+from sdkpack.model.emitting import Job, Runtime
 from sdkpack.model.lock import read_lock
 from sdkpack.model.plan import BUNDLE
-from sdkpack.plugins import extractor_for
 from sdkpack.settings import Settings
 from sdkpack.stages import emit
-from sdkpack.stages.emit.bundle import Runtime, make_bundle
-from sdkpack.stages.emit.emitter import Job
 from sdkpack.stages.fetch import fetch as fetch_blobs
-from sdkpack.stages.fetch import why_unavailable
+from sdkpack.stages.fetch.channel_index import as_last_pinned, pin_by_name
 from sdkpack.stages.layout import Supply, lay_out
 from sdkpack.stages.layout.router import Router
 from sdkpack.store import memos
@@ -79,16 +80,14 @@ def fetch(
     """Fill the cache with all that `request` needs, and write its lock."""
     site = Site(settings, reporter)
     prepared = prepare(request, site, partial(memos.sha256_of, site.cache))
-    chosen = choose(
-        prepared, lambda p: why_unavailable(p.lock.blobs, site.cache, site.settings), site
-    )
+    chosen = choose(prepared, partial(_why_unavailable, site=site), site)
     announce(chosen.lock, request, site)
     lock, files = _obtain(chosen.lock, prepared, site)
     for name, file in prepared.given.items():
         files[name] = site.cache.copy_in(file.path, file.sha256)
     skipped = {}
     try:
-        files |= fetch_runtime(lock, site) if BUNDLE in chosen.formats else {}
+        files |= fetch_runtime(lock, site) if chosen.needs_runtime else {}
     except NoRuntimeError as error:
         skipped = _skip_bundle(error, site)
     return Fetched(lock, emit.write_lock(lock, Path(request.out).absolute()), files, skipped)
@@ -107,18 +106,21 @@ def build(
     def obstacle(candidate: Plan) -> str | None:
         if _earlier_build(candidate, out, site):
             return None
-        return why_unavailable(candidate.lock.blobs, site.cache, site.settings)
+        return _why_unavailable(candidate, site)
 
     chosen = choose(prepared, obstacle, site)
     announce(chosen.lock, request, site)
     earlier, runtime, skipped = _earlier_build(chosen, out, site), None, {}
-    if not earlier and BUNDLE in chosen.formats:
+    if chosen.sign and not earlier:
+        sign(Path(os.devnull), chosen.sign)  # an unusable key should not cost a whole build
+    if not earlier and chosen.needs_runtime:
         try:
             runtime = prepare_runtime(chosen, site)
         except NoRuntimeError as error:
             if not (others := tuple(name for name in chosen.formats if name != BUNDLE)):
                 raise
-            chosen, skipped = Plan(chosen.lock, others), _skip_bundle(error, site)
+            chosen = dataclasses.replace(chosen, formats=others, split=None, sign=None)
+            skipped = _skip_bundle(error, site)
             earlier = _earlier_build(chosen, out, site)
     if earlier:
         emit.update_index(earlier.artifacts, out)
@@ -135,6 +137,10 @@ def build(
     return Build(lock, lock_path, made, skipped=skipped)
 
 
+def _why_unavailable(plan: Plan, site: Site) -> str | None:
+    return site.reach.why_unavailable([as_last_pinned(b, site.cache) for b in plan.lock.blobs])
+
+
 def _skip_bundle(error: NoRuntimeError, site: Site) -> dict[str, str]:
     why = f"{error.message}. {error.hint}"
     site.reporter.warn(f"there will be no bundle: {why}")
@@ -143,10 +149,11 @@ def _skip_bundle(error: NoRuntimeError, site: Site) -> dict[str, str]:
 
 def _obtain(lock: Lock, prepared: Prepared, site: Site) -> tuple[Lock, dict[str, Cached]]:
     """Every input as a verified file, and the lock that says exactly which."""
-    wanted = [blob for blob in lock.blobs if blob.input not in prepared.given]
+    blobs = pin_by_name(lock.blobs, site.cache, site.settings, site.reporter)
+    wanted = [blob for blob in blobs if blob.input not in prepared.given]
     files = fetch_blobs(wanted, site.cache, site.settings, site.reporter) | prepared.given
-    blobs = (blob.settled(files[blob.input].sha256, files[blob.input].size) for blob in lock.blobs)
-    return msgspec.structs.replace(lock, blobs=tuple(blobs)), files
+    settled = (blob.settled(files[blob.input].sha256, files[blob.input].size) for blob in blobs)
+    return msgspec.structs.replace(lock, blobs=tuple(settled)), files
 
 
 def _make(
@@ -162,19 +169,18 @@ def _make(
             def supply(blob: Blob) -> Supply:
                 path, size = files[blob.input].path, sizes[blob.input]
                 name = blob.filename if path.is_relative_to(site.cache.root / "blobs") else path
-                return Supply(str(name), size, lambda: extractor_for(path).members(path, advance))
+                with blaming(name):
+                    extractor = extractor_for(path)
+                members = partial(extractor.members, path, advance)
+                return Supply(str(name), size, members, extractor.is_slow(path))
 
             supplies = {blob.input: supply(blob) for blob in lock.blobs}
-            job = Job(lock, work, site.settings.jobs, cleanup)
-            # A bundle's sink is conda's, so the two share their packages: compress once.
-            kinds = dict.fromkeys(emit.EMITTERS[name] for name in plan.formats)
-            emitters = [kind(job) for kind in kinds]
-            manifest = lay_out(lock, supplies, emitters, work, site.reporter)
-            staged = [item for emitter in emitters for item in emitter.finish(manifest)]
-        if runtime:
-            packages = [item for item in staged if item.artifact.format == "conda"]
-            staged = [item for item in staged if "conda" in plan.formats or item not in packages]
-            staged += make_bundle(job, manifest, packages, runtime, plan)
+            job = Job(plan, work, site.settings.jobs, cleanup, runtime)
+            emitters = {name: kind(job) for name, kind in emit.emitters_for(plan).items()}
+            manifest = lay_out(lock, supplies, [*emitters.values()], work, job.jobs, site.reporter)
+            for name, emitter in emitters.items():
+                job.staged[name] = emitter.finish(manifest)
+        staged = [item for name in plan.formats for item in job.staged[name]]
         return emit.write_lock(lock, out), emit.commit(staged, out, site.reporter)
 
 
@@ -186,7 +192,7 @@ def _space(plan: Plan, sizes: Mapping[str, int]) -> tuple[int, int]:
     mostly_used = sum(
         size for name, size in sizes.items() if 2 * len(offered[name] & full) > len(offered[name])
     )
-    emitters = [emit.EMITTERS[name] for name in plan.formats]
+    emitters = emit.emitters_for(plan).values()
     return (
         int(mostly_used * sum(emitter.least_size for emitter in emitters)),
         int(sum(sizes.values()) * sum(emitter.usual_size for emitter in emitters)),
@@ -197,7 +203,7 @@ def _memo_key(plan: Plan, out: Path) -> str:
     # A changed checkout may make other bytes under the same version number.
     code = memos.fingerprint(sorted(Path(sdkpack.__file__).parent.rglob("*.[ps][yh]")))
     signer = memos.fingerprint([plan.sign] if plan.sign else [])
-    return f"build {sdkpack.__version__} {code} {signer} {plan.key} {out}"
+    return f"build {sdkpack.__version__} {code} {signer} {plan.key} {out} {plan.folders}"
 
 
 def _earlier_build(plan: Plan, out: Path, site: Site) -> Build | None:

@@ -1,18 +1,16 @@
 """A build's bundle: getting the runtime that it carries."""
 
 import hashlib
-import os
 import zlib
 from pathlib import Path
 
 from sdkpack.api.site import Site
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import hash_file
-from sdkpack.installer.signatures import sign
 from sdkpack.model import IntegrityError, Lock, Plan, SdkpackError, UsageError
+from sdkpack.model.emitting import Runtime
 from sdkpack.stages.emit import runtime
-from sdkpack.stages.emit.bundle import Runtime
-from sdkpack.stages.fetch import fetch, why_unavailable
+from sdkpack.stages.fetch import fetch
 from sdkpack.store.cache import Cached
 
 _SHA256_BYTES = 32
@@ -33,7 +31,7 @@ def fetch_runtime(lock: Lock, site: Site) -> dict[str, Cached]:
         f"Get the conda packages {names} and pass them to `sdkpack import`, or name a mirror of "
         "the channel in .condarc."
     )
-    if why := why_unavailable(lock.runtime, site.cache, site.settings):
+    if why := site.reach.why_unavailable(lock.runtime):
         raise NoRuntimeError(f"its Python is out of reach: {why}", hint)
     try:
         return fetch(lock.runtime, site.cache, site.settings, site.reporter)
@@ -44,8 +42,6 @@ def fetch_runtime(lock: Lock, site: Site) -> dict[str, Cached]:
 
 
 def prepare_runtime(plan: Plan, site: Site) -> Runtime:
-    if plan.sign:
-        sign(Path(os.devnull), plan.sign)  # an unusable key should not cost a whole build
     fetched = fetch_runtime(plan.lock, site)
     files = [fetched[blob.input] for blob in plan.lock.runtime]
     rules = hash_file(Path(runtime.__file__))

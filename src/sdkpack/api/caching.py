@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from sdkpack.api.site import Site
+from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.files import hash_file
-from sdkpack.model import IntegrityError, Reporter, UsageError
+from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
 from sdkpack.model.lock import read_lock
-from sdkpack.plugins import blaming, extractor_for
 from sdkpack.settings import Settings
 from sdkpack.store.cache import Cached
 
@@ -39,9 +39,17 @@ class Pruned:
     freed: int
 
 
-def _names(site: Site, locks: Sequence[Path | str]) -> dict[str, str]:
-    names = {sha256: pin.file.name for sha256, pin in site.catalog.pins.items()}
-    return names | _locked(locks)
+def _name(sha256: str, site: Site) -> str:
+    pin = site.catalog.pin(sha256)
+    return pin.file.name if pin else ""
+
+
+def _stands_for(path: Path, allow_unpinned: bool, site: Site) -> list[Blob]:
+    """The files with no SHA-256 pin that `path` is: by MD5 or, on the user's word, by name."""
+    pins = site.catalog.pins_with(hash_file(path, "md5"))
+    if not pins and allow_unpinned:
+        pins = [pin for pin in site.catalog.pins_with(path.name) if not pin.file.md5]
+    return [pin.file.blob for pin in pins if not pin.file.sha256]
 
 
 def _locked(locks: Sequence[Path | str]) -> dict[str, str]:
@@ -62,30 +70,36 @@ def import_files(
 ) -> list[Imported]:
     """Take files into the cache by hash. In a folder, files that no pin knows are skipped."""
     site = Site(settings, reporter)
-    names = _names(site, locks)
+    names = _locked(locks)
     found: list[tuple[Path, str, bool]] = []
+    vouched: list[tuple[Blob, str]] = []
     for top in map(Path, paths):
         if not top.is_dir() and not top.is_file():
             raise UsageError(f"{top} is not a file or a folder", "Check the path.")
         for path in sorted(filter(Path.is_file, top.rglob("*"))) if top.is_dir() else [top]:
             sha256 = hash_file(path)
-            if path == top and sha256 not in names:
+            names[sha256] = names.get(sha256) or _name(sha256, site)
+            for blob in () if names[sha256] else _stands_for(path, allow_unpinned, site):
+                with blaming(path):
+                    extractor_for(path).describe(path)
+                names[sha256] = blob.filename
+                vouched.append((blob, sha256))
+            if path == top and not names[sha256]:
                 _check_unpinned(path, sha256, allow_unpinned, site)
-            found.append((path, sha256, path == top or sha256 in names))
+            found.append((path, sha256, path == top or bool(names[sha256])))
     if not any(wanted for _, _, wanted in found):
         raise IntegrityError(
             f"none of the {len(found)} files matches a pin",
             "If a lock pins them, name it with --lock.",
         )
-    return [
-        Imported(
-            path,
-            sha256,
-            names.get(sha256, ""),
-            _take_in(path, sha256, site) if wanted else "skipped",
-        )
+    results = [
+        Imported(path, sha256, names[sha256], _take_in(path, sha256, site) if wanted else "skipped")
         for path, sha256, wanted in found
     ]
+    for blob, sha256 in vouched:
+        site.cache.note_import(blob, sha256)
+        site.reporter.warn(f"{blob.filename} has no SHA-256 pin; builds will now take {sha256}")
+    return results
 
 
 def _check_unpinned(path: Path, sha256: str, allowed: bool, site: Site) -> None:
@@ -107,8 +121,7 @@ def _take_in(path: Path, sha256: str, site: Site) -> Literal["imported", "presen
 
 
 def _described(files: Sequence[Cached], site: Site) -> list[CacheEntry]:
-    names = _names(site, ())
-    entries = (CacheEntry(f.sha256, f.size, f.path, names.get(f.sha256, "")) for f in files)
+    entries = (CacheEntry(f.sha256, f.size, f.path, _name(f.sha256, site)) for f in files)
     return sorted(entries, key=lambda entry: entry.filename)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.api.site import Site
+from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.bundle import open_bundle, verify_bundle
 from sdkpack.installer.channel import INDEX_NAME, verify_channel
 from sdkpack.installer.files import hash_chunks, hash_file
@@ -21,9 +22,9 @@ from sdkpack.installer.prefix import OWN_FOLDER
 from sdkpack.installer.trees import find_tree
 from sdkpack.installer.verify import Found, Verdict, compare, verify_against, verify_tree
 from sdkpack.installer.volumes import is_bundle
+from sdkpack.installer.windows_bundle import is_windows_bundle, verify_windows_bundle
 from sdkpack.model import Manifest, Member, UsageError
 from sdkpack.model.lock import read_lock
-from sdkpack.plugins import blaming, extractor_for
 from sdkpack.settings import Settings
 
 
@@ -102,7 +103,7 @@ def inspect(path: Path | str, settings: Settings | None = None) -> Inspection:
                 if found := _as_manifest(member, path):
                     facts |= _manifest_facts(found)
     sha256 = hash_file(path)
-    facts |= {"sha256": sha256, "pin": str(Site(settings).catalog.pins.get(sha256, "none"))}
+    facts |= {"sha256": sha256, "pin": str(Site(settings).catalog.pin(sha256) or "none")}
     return Inspection(path, extractor.name, facts, items)
 
 
@@ -135,6 +136,8 @@ def verify(
         return verify_prefix(path)
     if is_bundle(path):
         return verify_bundle(path, volumes)
+    if is_windows_bundle(path):
+        return verify_windows_bundle(path)
     if path.is_dir():
         root = find_tree(path)
         return verify_tree(root, read_manifest(root))

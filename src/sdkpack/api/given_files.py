@@ -8,11 +8,12 @@ from pathlib import Path
 import msgspec
 
 from sdkpack.api.site import Site
+from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.errors import some
+from sdkpack.installer.files import hash_file
 from sdkpack.installer.paths import clean_path
 from sdkpack.model import Blob, IntegrityError, Lock, UsageError
 from sdkpack.model.patterns import matches
-from sdkpack.plugins import blaming, extractor_for
 from sdkpack.stages.layout.router import Router
 from sdkpack.store.cache import Cached
 
@@ -30,6 +31,12 @@ def hash_given(paths: Sequence[Path | str], sha256_of: Callable[[Path], str]) ->
     return list(given.values())
 
 
+def lying_about(lock: Lock, folders: Sequence[Path | str]) -> list[Path]:
+    """Files in those folders that have the names of the lock's."""
+    paths = (Path(folder, blob.filename) for blob in lock.blobs for folder in folders)
+    return list(filter(Path.is_file, paths))
+
+
 def assign(
     lock: Lock, given: Sequence[Cached], allow_unpinned: bool, site: Site
 ) -> tuple[Lock, dict[str, Cached]]:
@@ -38,6 +45,11 @@ def assign(
     files: dict[str, Cached] = {}
     for file in given:
         blob = next((blob for blob in lock.blobs if file.sha256 in blob.hashes), None)
+        if blob is None and (blob := _by_md5(lock, file)):
+            site.reporter.warn(
+                f"{file.path} has the vendor's MD5 of {blob.filename}, which has no SHA-256 pin; "
+                f"recording its sha256 {file.sha256}"
+            )
         if blob is None:
             with blaming(file.path):
                 blob = _unpinned(lock, file, allow_unpinned, site)
@@ -54,8 +66,13 @@ def assign(
     return msgspec.structs.replace(lock, blobs=tuple(blobs.values())), files
 
 
+def _by_md5(lock: Lock, file: Cached) -> Blob | None:
+    weak = {blob.md5: blob for blob in lock.blobs if blob.md5}
+    return weak.get(hash_file(file.path, "md5")) if weak else None
+
+
 def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
-    if pin := site.catalog.pins.get(file.sha256):
+    if pin := site.catalog.pin(file.sha256):
         raise IntegrityError(
             f"it is {pin}, which {lock.title} does not use",
             "Give the file that fits this build, or change --sdk, --platform or --with.",
@@ -64,7 +81,10 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
     extractor.describe(file.path)  # tells a cut file from a changed one
     candidates = [blob for blob in lock.blobs if blob.container == extractor.name]
     if not allowed:
-        pins = [f"{blob.filename} ({blob.sha256 or 'no pin'})" for blob in candidates or lock.blobs]
+        pins = [
+            f"{blob.filename} ({blob.sha256 or blob.md5 or 'no pin'})"
+            for blob in candidates or lock.blobs
+        ]
         altered = any(blob.size == file.size for blob in candidates)
         raise IntegrityError(
             f"{'altered' if altered else 'it matches no pin'}: its sha256 is {file.sha256}; "
@@ -82,7 +102,14 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
         )
     # The vendor's URL would not give these bytes.
     return msgspec.structs.replace(
-        candidates[0], url=None, requirement=None, container=extractor.name
+        candidates[0],
+        url=None,
+        requirement=None,
+        channel=None,
+        package=None,
+        via=None,
+        login=False,
+        container=extractor.name,
     )
 
 

@@ -2,9 +2,11 @@
 
 from functools import cached_property
 
+from sdkpack import plugins
 from sdkpack.catalog import Catalog
 from sdkpack.model import Reporter
 from sdkpack.settings import Settings, load_settings
+from sdkpack.stages.fetch.reach import Reach
 from sdkpack.store.cache import Cache
 
 
@@ -15,7 +17,14 @@ class Site:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self.settings.meta, self.settings.recipes)
+        return Catalog(
+            [*plugins.every("tables"), *self.settings.meta],
+            [*plugins.every("recipes"), *self.settings.recipes],
+        )
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach(self.cache, self.settings)
 
     @cached_property
     def cache(self) -> Cache:

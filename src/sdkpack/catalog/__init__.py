@@ -1,19 +1,19 @@
-"""The tables and recipes that sdkpack knows: its own, then the site's. Files load on demand."""
+"""The tables and recipes that sdkpack knows: plugins', then the site's. Files load on demand."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 
 from sdkpack.catalog import recipes, tables
-from sdkpack.catalog.recipes import Recipe
+from sdkpack.catalog.recipes import OldName, Recipe, RepackRecipe
 from sdkpack.catalog.tables import File, Table
-from sdkpack.installer.errors import UsageError, suggest
+from sdkpack.installer.errors import UsageError, check_format, suggest
 from sdkpack.installer.manifest import VERSION_PATTERN, version_key
-from sdkpack.model.documents import load_toml
+from sdkpack.installer.text import decode, read_limited
+from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert, load_toml, read_toml
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Release:
     recipe: Recipe
     version: str
     table: Table
+    repack: RepackRecipe | None = None
+    old_name: OldName | None = None
 
     @property
     def id(self) -> str:
@@ -55,21 +57,36 @@ def _toml_files(folder: Path) -> list[Path]:
 
 
 class Catalog:
-    def __init__(self, meta: Sequence[Path] = (), recipe_folders: Sequence[Path] = ()) -> None:
+    def __init__(self, meta: Sequence[Path], recipe_folders: Sequence[Path]) -> None:
         for folder in (*meta, *recipe_folders):
             if not folder.is_dir():
                 raise UsageError(
                     f"{folder} is not a folder", "Check the meta and recipes settings."
                 )
-        self._meta = [_own_folder("meta"), *meta]
-        self._recipe_folders = [_own_folder("recipes"), *recipe_folders]
+        self._meta, self._recipe_folders = meta, recipe_folders
         self._tables: dict[tuple[str, str], Table] = {}
 
     @cached_property
+    def _all_recipes(self) -> dict[str, Recipe | RepackRecipe]:
+        found: dict[str, Recipe | RepackRecipe] = {}
+        for path in (path for folder in self._recipe_folders for path in _toml_files(folder)):
+            document = read_toml(path)
+            check_format(document.get("format"), recipes.FORMAT, path)
+            recipe = (
+                convert(document, RepackRecipe, path)
+                if "extends" in document
+                else convert(document, Recipe, path)
+            )
+            found[recipe.name] = recipe
+        return found
+
+    @property
     def recipes(self) -> dict[str, Recipe]:
-        paths = [path for folder in self._recipe_folders for path in _toml_files(folder)]
-        loaded = (load_toml(path, Recipe, recipes.FORMAT) for path in paths)
-        return {recipe.name: recipe for recipe in loaded}
+        return {name: r for name, r in self._all_recipes.items() if isinstance(r, Recipe)}
+
+    @property
+    def repacks(self) -> dict[str, RepackRecipe]:
+        return {name: r for name, r in self._all_recipes.items() if isinstance(r, RepackRecipe)}
 
     @cached_property
     def _table_paths(self) -> dict[str, dict[str, list[Path]]]:
@@ -82,16 +99,17 @@ class Catalog:
                         f"{path} is not named as a table", "Name it PRODUCT/VERSION.toml."
                     )
                 found[path.parent.name.lower()][path.stem.lower()].append(path)
-        return found
+        return {product: dict(versions) for product, versions in found.items()}
 
     def versions(self, product: str) -> list[str]:
         """Oldest first."""
         return sorted(self._table_paths.get(product, ()), key=version_key)
 
     def table(self, product: str, version: str) -> Table:
+        """Empty for a release that no table has."""
         if (product, version) not in self._tables:
             table = Table(tables.FORMAT)
-            for path in self._table_paths[product][version]:
+            for path in self._table_paths.get(product, {}).get(version, ()):
                 table = table.overlaid(load_toml(path, Table, tables.FORMAT))
             self._tables[product, version] = table
         return self._tables[product, version]
@@ -101,38 +119,68 @@ class Catalog:
             for version in self.versions(name):
                 yield Release(recipe, version, self.table(name, version))
 
-    def release(self, sdk: str) -> Release:
-        """The release for `cuda-11.8.0`, or the newest pinned one for `cu118` or `cuda-11.8`."""
-        wanted, known = sdk.strip().lower(), []
+    def matching(self, sdk: str, repack: str | None = None) -> list[Release]:
+        """The releases that `cuda-11.8.0`, `cuda-11.8` or `cu118` can mean, newest first."""
+        wanted = sdk.strip().lower()
+        named = next((name for name in self.repacks if wanted.startswith(f"{name}-")), None)
+        if named or repack:
+            return self._repacked(named or str(repack), wanted)
+        known = []
         for name, recipe in self.recipes.items():
-            fitting = []
-            for version in reversed(self.versions(name)):
-                full, alias = f"{name}-{version}", alias_of(recipe, version)
-                known += [alias or full, full]
-                if wanted == full:
-                    return Release(recipe, version, self.table(name, version))
-                if (alias and wanted == alias) or full.startswith(wanted + "."):
-                    fitting.append(Release(recipe, version, self.table(name, version)))
+            versions = self.versions(name)[::-1]
+            aliases = {version: alias_of(recipe, version) for version in versions}
+            known += [alias or f"{name}-{version}" for version, alias in aliases.items()]
+            fitting = [v for v in versions if wanted == f"{name}-{v}"] or [
+                v
+                for v in versions
+                if (wanted and wanted == aliases[v]) or f"{name}-{v}".startswith(wanted + ".")
+            ]
             if fitting:
-                pinned = (r for r in fitting if all(file.sha256 for file in r.table.files))
-                return next(pinned, fitting[0])
+                return [Release(recipe, v, self.table(name, v)) for v in fitting]
+            if wanted.startswith(f"{name}-"):
+                known = [f"{name}-{version}" for version in versions]
+                break
         raise UsageError(f"unknown SDK {sdk!r}", suggest(wanted, known))
 
+    def _repacked(self, name: str, wanted: str) -> list[Release]:
+        if (repack := self.repacks.get(name)) is None:
+            raise UsageError(f"unknown repack {name!r}", suggest(name, self.repacks))
+        rest = wanted.removeprefix(f"{name}-")
+        old = repack.names.get(rest) if rest != wanted else None
+        rest = old.version if old else rest
+        releases = self.matching(f"{repack.extends}-{rest}" if rest[:1].isdigit() else rest)
+        late = repack.before and version_key(releases[0].version) >= version_key(repack.before)
+        if late or releases[0].recipe.name != repack.extends:
+            limit = f" before {repack.before}" if repack.before else ""
+            raise UsageError(
+                f"{name} is made from {repack.extends}{limit}, not from {releases[0].id}",
+                f"For the usual packages, use --sdk {releases[0].id} alone.",
+            )
+        return [Release(r.recipe, r.version, r.table, repack, old) for r in releases]
+
+    def _pins_of(self, product: str, version: str) -> Iterator[Pin]:
+        return (Pin(product, version, file) for file in self.table(product, version).files)
+
     @cached_property
-    def pins(self) -> dict[str, Pin]:
-        """Every pinned file, by hash."""
+    def _texts(self) -> dict[tuple[str, str], str]:
         return {
-            sha256: Pin(product, version, file)
-            for product in list(self._table_paths)
+            (product, version): "".join(
+                decode(read_limited(path, MAX_DOCUMENT_BYTES), path).lower() for path in paths
+            )
+            for product in self._table_paths
             for version in self.versions(product)
-            for file in self.table(product, version).files
-            for sha256 in file.blob.hashes
+            if (paths := self._table_paths[product][version])
         }
+
+    def pins_with(self, mark: str) -> list[Pin]:
+        """The files with this SHA-256, MD5 or name. Only tables that mention it are parsed."""
+        mentioning = (key for key, text in self._texts.items() if mark.lower() in text)
+        pins = (pin for key in mentioning for pin in self._pins_of(*key))
+        return [p for p in pins if mark in (*p.file.blob.hashes, p.file.md5, p.file.name)]
+
+    def pin(self, mark: str) -> Pin | None:
+        return next(iter(self.pins_with(mark)), None)
 
 
 def alias_of(recipe: Recipe, version: str) -> str:
     return expand(recipe.alias, version_variables(version))
-
-
-def _own_folder(name: str) -> Path:
-    return Path(import_module(f"sdkpack.{name}").__path__[0])

@@ -2,8 +2,11 @@
 
 from typing import Literal, get_args
 
-from sdkpack.model.documents import Name, Record
-from sdkpack.model.layout import BASE, Layout, Rule
+import msgspec
+
+from sdkpack.model.documents import Name, Record, Version, check_regex
+from sdkpack.model.layout import BASE, Layout, Limited, Rule
+from sdkpack.model.repack import Repack
 
 FORMAT = 1
 
@@ -14,28 +17,63 @@ PROFILES: tuple[str, ...] = get_args(Profile)
 class Companion(Record, frozen=True):
     table: Name
     variant: str
+    part: str = ""  # its name in the vendor's manifests
 
 
-class ComponentRecipe(Record, frozen=True):
+class ComponentRecipe(Limited, frozen=True, kw_only=True):
     summary: str
     profile: Profile = "devel"  # the smallest profile that has it
-    since: str = ""
-    before: str = ""
+    on_request: bool = False  # in no profile
     essential: bool = False
     optional: bool = False  # its absence is not worth a word
     needs: dict[Name, str] = {}  # name: why
     development_needs: dict[Name, str] = {}
+    wants: dict[Name, str] = {}  # needs, but only of a source that has them
     required: tuple[str, ...] = ()
     pkgconfig: tuple[str, ...] = ()
     companion: Companion | None = None
     license: str | None = None
 
 
+class PartRule(Rule, frozen=True):
+    """A rule for a part of the SDK, wherever a source keeps that part."""
+
+    part: str = "*"
+
+
+class PartPlace(Limited, frozen=True, kw_only=True):
+    """Where a source keeps each part. `{part}` is in the input's name or in the folder."""
+
+    input: str
+    folder: str = msgspec.field(name="from", default="")
+
+
 class Source(Record, frozen=True):
     summary: str
-    rules: tuple[Rule, ...]
+    rules: tuple[Rule, ...] = ()
+    parts: tuple[PartPlace, ...] = ()
     licenses: tuple[str, ...] = ()
     caveat: str = ""
+    companions_from: tuple[Name, ...] = ()  # default: this source
+    runtime_only_before: str = ""  # for earlier releases it has no headers or tools
+
+
+class InstallerName(Record, frozen=True):
+    pattern: str  # its group is the version
+    platform: Name
+
+    def __post_init__(self) -> None:
+        check_regex(self.pattern, groups=1)
+
+
+class Publishing(Record, frozen=True):
+    """How the vendor publishes, for `sdkpack catalog`."""
+
+    archives_url: str = ""  # what a manifest's paths start from; may hold `{product}`
+    archives_source: Name = "redist"
+    platforms: dict[str, Name] = {}  # by the vendor's name
+    installer_input: Name = "toolkit"
+    installers: tuple[InstallerName, ...] = ()
 
 
 class Recipe(Record, frozen=True):
@@ -43,27 +81,57 @@ class Recipe(Record, frozen=True):
     name: Name
     summary: str
     license: str
-    auto: tuple[Name, ...]  # the sources that `--source auto` tries, in order
     platforms: dict[Name, dict[str, str]]
     components: dict[Name, ComponentRecipe]
     sources: dict[Name, Source]
+    auto: tuple[Name, ...] = ()  # the sources that `--source auto` tries, in order; default: all
+    auto_for_names: tuple[Name, ...] = ()  # the same, for a list of components
+    fallback: tuple[Name, ...] = ()  # tried after those, for a degraded result
+    parts: tuple[PartRule, ...] = ()
+    companion_rules: tuple[Rule, ...] = ()  # each applies to every companion
+    companion_licenses: tuple[str, ...] = ()
     alias: str = ""
     constrains: tuple[str, ...] = ()
     variables: dict[str, str] = {}
     layout: Layout = Layout()
+    platform_layouts: dict[Name, Layout] = {}  # each replaces `layout`
+    publishing: Publishing = Publishing()
 
     def __post_init__(self) -> None:
-        if not self.auto or set(self.auto) - self.sources.keys():
-            raise ValueError("`auto` must name at least one of `sources`, and nothing else")
+        if not self.sources:
+            raise ValueError("`sources` is empty")
+        for field in ("auto", "auto_for_names", "fallback"):
+            if unknown := set(getattr(self, field)) - self.sources.keys():
+                raise ValueError(f"`{field}` names the unknown source {unknown.pop()}")
         if reserved := self.components.keys() & {BASE, *PROFILES}:
             raise ValueError(f"`components.{reserved.pop()}` has a reserved name")
         for name, component in self.components.items():
             for need in (*component.needs, *component.development_needs):
                 if need not in self.components:
                     raise ValueError(f"`components.{name}` needs the unknown component {need}")
-        for name, source in self.sources.items():
-            for index, rule in enumerate(source.rules):
+        lists = {f"sources.{name}.rules": source.rules for name, source in self.sources.items()}
+        for field, rules in (lists | {"parts": self.parts}).items():
+            for index, rule in enumerate(rules):
                 if rule.component not in (None, BASE, *self.components):
-                    raise ValueError(
-                        f"`sources.{name}.rules[{index}].component` is unknown: {rule.component}"
-                    )
+                    raise ValueError(f"`{field}[{index}].component` is unknown: {rule.component}")
+
+
+class OldName(Record, frozen=True):
+    """A name that means something else in a repack than it does elsewhere."""
+
+    version: Version
+    companions: dict[Name, Version] = {}
+    companions_from: tuple[Name, ...] = ()
+    warning: str = ""
+
+
+class RepackRecipe(Repack, frozen=True):
+    """Another arrangement of an SDK's files. `--sdk NAME-RELEASE` asks for it."""
+
+    format: int
+    extends: Name
+    before: str = ""  # later releases are refused
+    platform: Name | None = None  # the default
+    components: tuple[Name, ...] = ()  # in place of the default profile
+    companions_before: dict[Name, str] = {}  # bounds the default version
+    names: dict[Name, OldName] = {}

@@ -6,7 +6,8 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version
-from sdkpack.model.lock import Blob, Channel, Requirement, Url
+from sdkpack.model.layout import Limited
+from sdkpack.model.lock import Blob, Channel, CondaSpec, Md5, Requirement, Url
 from sdkpack.model.platforms import PLATFORMS
 
 FORMAT = 1
@@ -17,23 +18,33 @@ class File(Record, frozen=True):
     platform: Name
     input: Name
     container: Name
-    variant: str = ""  # for a companion: which line of the SDK it fits
+    variant: str = ""  # for a companion: which line of the SDK it was built for
+    since: str = ""  # for a companion: the SDK's releases that it fits, if not just that line
+    before: str = ""
     url: Url | None = None
     requirement: Requirement | None = None
     channel: Channel | None = None
+    package: CondaSpec | None = None
+    via: Name | None = None
+    address: str = ""
     filename: FileName | None = None
     sha256: Sha256 | None = None
+    md5: Md5 | None = None
     alternatives: tuple[Sha256, ...] = ()
     size: Count | None = None
     headers: dict[str, str] = {}
+    login: bool = False
+    note: str = ""
 
     def __post_init__(self) -> None:
         if self.platform not in PLATFORMS:
             raise ValueError(f"`platform` must be one of {', '.join(PLATFORMS)}")
-        if (self.requirement or self.channel) and (
-            self.url or not self.filename or not self.sha256
-        ):
-            raise ValueError("a file fetched by name needs `filename` and `sha256`, and no `url`")
+        if sum(map(bool, (self.url, self.requirement, self.channel, self.via))) > 1:
+            raise ValueError("give only one of `url`, `requirement`, `channel` and `via`")
+        if self.requirement and not (self.filename and self.sha256):
+            raise ValueError("`requirement` needs `filename` and `sha256`")
+        if self.package and (self.filename or self.sha256 or not self.channel):
+            raise ValueError("`package` needs `channel`, and no `filename` or `sha256`")
         if self.alternatives and not self.sha256:
             raise ValueError("`alternatives` needs `sha256`")
         try:
@@ -43,6 +54,8 @@ class File(Record, frozen=True):
 
     @property
     def name(self) -> str:
+        if self.package:
+            return self.package.replace("=", "-")
         return self.filename or unquote(urlsplit(self.url or "").path.rpartition("/")[2])
 
     @property
@@ -50,20 +63,31 @@ class File(Record, frozen=True):
         return (self.source, self.platform, self.variant, self.input)
 
     @property
+    def unattended(self) -> bool:
+        """Whether it can be fetched and trusted with no word from the user."""
+        return self.blob.pinned and bool(self.blob.origin) and not self.login
+
+    def fits(self, version: str, line: str) -> bool:
+        """Whether a companion's file goes with this release of the SDK."""
+        if self.since or self.before:
+            return Limited(self.since, self.before).covers(version)
+        return self.variant in ("", line)
+
+    @property
     def blob(self) -> Blob:
-        return Blob(
-            input=self.input,
-            filename=self.name,
-            container=self.container,
-            sha256=self.sha256,
-            size=self.size,
-            alternatives=self.alternatives,
-            url=self.url,
-            requirement=self.requirement,
-            channel=self.channel,
-            headers=self.headers,
-            pinned=self.sha256 is not None,
-        )
+        shared = {name: getattr(self, name) for name in _BLOB_FIELDS}
+        shared.update(filename=self.name, md5=None if self.sha256 else self.md5)
+        return Blob(**shared, pinned=bool(self.sha256 or self.channel))
+
+
+_BLOB_FIELDS = set(File.__struct_fields__) & set(Blob.__struct_fields__)
+
+
+class ManifestPin(Record, frozen=True):
+    """The vendor's list of this release's archives, for `sdkpack catalog` to fetch."""
+
+    url: Url
+    sha256: Sha256
 
 
 class Table(Record, frozen=True):
@@ -71,6 +95,7 @@ class Table(Record, frozen=True):
     files: Annotated[tuple[File, ...], msgspec.Meta(max_length=10_000)] = ()
     companions: dict[Name, Version] = {}
     facts: dict[str, str] = {}
+    manifest: ManifestPin | None = None
 
     def __post_init__(self) -> None:
         seen: set[tuple[str, ...]] = set()
@@ -83,7 +108,9 @@ class Table(Record, frozen=True):
         """This table with a site's additions and replacements."""
         files = {file.key: file for file in (*self.files, *other.files)}
         companions, facts = self.companions | other.companions, self.facts | other.facts
-        return Table(FORMAT, tuple(files.values()), companions, facts)
+        return Table(
+            FORMAT, tuple(files.values()), companions, facts, other.manifest or self.manifest
+        )
 
-    def find(self, source: str, platform: str, variant: str = "") -> list[File]:
-        return [file for file in self.files if file.key[:3] == (source, platform, variant)]
+    def find(self, source: str, platform: str) -> list[File]:
+        return [file for file in self.files if file.key[:2] == (source, platform)]

@@ -13,9 +13,10 @@ def _companions(release: api.ReleaseSummary) -> str:
 
 
 def _platforms(release: api.ReleaseSummary) -> str:
-    return ", ".join(
-        f"{platform} ({', '.join(names)})" for platform, names in release.sources.items()
-    )
+    alike: dict[str, list[str]] = {}
+    for platform, names in release.sources.items():
+        alike.setdefault(", ".join(names), []).append(platform)
+    return "; ".join(f"{', '.join(platforms)} ({names})" for names, platforms in alike.items())
 
 
 def list_command(options: Namespace) -> int:

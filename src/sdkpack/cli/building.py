@@ -1,4 +1,4 @@
-"""`build` and `fetch`."""
+"""`build`, `fetch` and `recipe`."""
 
 import os
 import shlex
@@ -7,11 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sdkpack import api
+from sdkpack.cli.older_interface import with_older_options
 from sdkpack.cli.site import ConsoleReporter, settings_of
 from sdkpack.installer.console import say, say_json, say_table
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import human_size
-from sdkpack.model.plan import BUNDLE, DEFAULT_FORMATS
+from sdkpack.model import Blob
+from sdkpack.model.plan import BUNDLE
 from sdkpack.stages.resolve.selection import words
 
 Result = dict[str, object]
@@ -23,6 +25,11 @@ def build_command(options: Namespace) -> int:
 
 def fetch_command(options: Namespace) -> int:
     return _for_each_request(options, _fetch)
+
+
+def recipe_command(options: Namespace) -> int:
+    options.format.append("recipe")
+    return _for_each_request(options, _build)
 
 
 def _for_each_request(
@@ -41,16 +48,18 @@ def _for_each_request(
             installers=options.installer,
             allow_unpinned=options.allow_unpinned,
             lock=options.lock,
-            formats=options.format or DEFAULT_FORMATS,
+            formats=options.format,
+            backend=options.backend,
             split=options.split,
             sign=options.sign,
-            out=options.out,
+            out=options.out or api.Request.out,
             compression=options.compression,
             build_number=options.build_number,
         )
         for sdk in words(options.sdk) or [""]
         for platform in words(options.platform) or [""]
     ]
+    requests = [with_older_options(request, options) for request in requests]
     for request in requests[1:]:  # a slip in the last should not wait for the first
         api.plan(request, settings)
     results = [
@@ -85,6 +94,21 @@ def _say_degraded(lock: api.Lock) -> None:
         say(f"DEGRADED: the vendor's files were out of reach; this is from {lock.source}{lacks}.")
 
 
+def _say_next_steps(build: api.Build) -> None:
+    lock, made = build.lock, {a.format: a.path for a in reversed(build.artifacts)}
+    if build.channel and lock.repack and lock.repack.kind == "packages":
+        say(f"Put this channel before conda-forge: {build.channel.as_uri()}")
+    elif build.channel:
+        channel, spec = shlex.quote(build.channel.as_uri()), f"{lock.metapackage}={lock.version}"
+        say(f"Install: conda create -n sdk --override-channels -c {channel} {spec}")
+    if BUNDLE in made and lock.for_windows:
+        say(f"On a bare host: extract {made[BUNDLE].name}, then run install.ps1 -Prefix DIR")
+    elif BUNDLE in made:
+        say(f"On a bare host: sh {shlex.quote(made[BUNDLE].name)} --prefix DIR")
+    if "recipe" in made:
+        say(f"Build it: conda-build --no-anaconda-upload {shlex.quote(_shown(made['recipe']))}")
+
+
 def _build(request: api.Request, settings: api.Settings, talk: bool) -> Result:
     build = api.build(request, settings, ConsoleReporter())
     if talk:
@@ -97,12 +121,7 @@ def _build(request: api.Request, settings: api.Settings, talk: bool) -> Result:
             total = human_size(sum(package.size for package in packages))
             rows.insert(0, ("conda", _shown(build.channel), f"{total} in {len(packages)} packages"))
         say_table([*rows, ("lock", _shown(build.lock_path), "")], indent="  ")
-        if build.channel:
-            channel = shlex.quote(build.channel.as_uri())
-            spec = f"{build.lock.metapackage}={build.lock.version}"
-            say(f"Install: conda create -n sdk --override-channels -c {channel} {spec}")
-        if bundles := [a.path for a in build.artifacts if a.format == BUNDLE]:
-            say(f"Or, on a bare host: sh {shlex.quote(bundles[0].name)} --prefix DIR")
+        _say_next_steps(build)
         for name, why in build.skipped.items():
             say(f"NO {name.upper()}: {why}")
         _say_degraded(build.lock)
@@ -131,22 +150,28 @@ def _fetch(request: api.Request, settings: api.Settings, talk: bool) -> Result:
     }
 
 
+def _say_blob(blob: Blob) -> None:
+    size = f"{human_size(blob.size)} ({blob.size} bytes)" if blob.size else "size not known"
+    by_name = blob.origin and f"{blob.origin}, resolved by name through {blob.source}"
+    hashes = " or ".join(blob.hashes) or ("from the channel" if blob.channel else "not known")
+    remarks = [
+        "" if blob.pinned else "unpinned",
+        f"MD5 {blob.md5}" if blob.md5 else "",
+        "needs a login" if blob.login else "",
+    ]
+    remark = f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
+    say(f"  {blob.filename}  {size}\n    {blob.url or by_name or 'to be given by hand'}")
+    say(f"    sha256 {hashes}{remark}" + (f"\n    {blob.note}" if blob.note else ""))
+
+
 def _dry_run(request: api.Request, settings: api.Settings, talk: bool) -> Result:
     plan = api.plan(request, settings, ConsoleReporter())
     lock = plan.lock
-    runtime = lock.runtime if BUNDLE in plan.formats else ()
+    runtime = lock.runtime if plan.needs_runtime else ()
     if talk:
         say(f"Plan: {lock.title}, as {', '.join(plan.formats)}\nCache key: {plan.key}\nFiles:")
         for blob in (*lock.blobs, *runtime):
-            size = f"{human_size(blob.size)} ({blob.size} bytes)" if blob.size else "size not known"
-            name = blob.requirement or blob.channel
-            by_name = (
-                name
-                and f"{name}, resolved by name through {'pip' if blob.requirement else '.condarc'}"
-            )
-            say(f"  {blob.filename}  {size}\n    {blob.url or by_name or 'given with --installer'}")
-            hashes = " or ".join(blob.hashes) or "not known"
-            say(f"    sha256 {hashes}{'' if blob.pinned else ' (unpinned)'}")
+            _say_blob(blob)
         say("Components:")
         say_table(((c.name, c.package, c.version, c.reason) for c in lock.components), indent="  ")
         if lock.lacks:

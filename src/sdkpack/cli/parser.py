@@ -8,10 +8,13 @@ from sdkpack import __version__
 from sdkpack.installer import options
 from sdkpack.installer.console import Parser
 
+OLDER_DEFAULT_SDK, OLDER_DEFAULT_FOLDER = "cu112", "./cuda_tool"
+
 # Each command: the module of `sdkpack.cli` that has it, and its line of help.
 COMMANDS = {
     "build": ("building", "package an SDK (the default command)"),
     "fetch": ("building", "fill the cache for an offline build"),
+    "recipe": ("building", "write a recipe folder for conda-build"),
     "list": ("browsing", "the releases in the tables"),
     "show": ("browsing", "a release's sources, components, sizes and needs"),
     "import": ("caching", "take files into the cache, by hash"),
@@ -21,6 +24,8 @@ COMMANDS = {
     "explain": ("activating", "where a file of a tree came from"),
     "env": ("activating", "print a tree's activation, for any POSIX shell"),
     "run": ("activating", "run one command with a tree activated"),
+    "catalog": ("extending", "add a release to the site's tables"),
+    "plugins": ("extending", "the installed plugins"),
     "diff": ("installing", "make a patch from one bundle to another"),
     **{name: ("installing", text) for name, text in options.COMMANDS.items()},
 }
@@ -39,12 +44,24 @@ def make_parser() -> Parser:
         name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
         for name, (_, text) in COMMANDS.items()
     }
-    for name in ("build", "fetch"):
+    for name in ("build", "fetch", "recipe"):
         _add_request(commands[name])
+        _add_older_options(commands[name])
+    for name in ("build", "fetch", "recipe", "catalog"):
         _add_network(commands[name])
     _add_arguments(commands)
     for name, command in commands.items():
-        if name in ("build", "fetch", "list", "show", "import", "cache", "inspect"):
+        if name in (
+            "build",
+            "fetch",
+            "recipe",
+            "catalog",
+            "list",
+            "show",
+            "import",
+            "cache",
+            "inspect",
+        ):
             _add_site(command)
         if name in options.COMMANDS:
             command.add_argument("--prefix", required=name != "install", metavar="DIR")
@@ -59,11 +76,11 @@ def _repeatable(metavar: str, text: str) -> dict[str, Any]:
 
 def _add_request(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("what to build").add_argument
-    add("--sdk", **_repeatable("ID", "cu118 or cuda-11.8.0; repeatable"))
+    add("--sdk", **_repeatable("ID", "cu118, cuda-11.8.0 or cudatoolkit-11.8; repeatable"))
     add(
         "--platform",
         **_repeatable(
-            "P", "linux-64, linux-aarch64, linux-ppc64le (default: this host); repeatable"
+            "P", "linux-64, linux-aarch64, linux-ppc64le, win-64 (default: this host); repeatable"
         ),
     )
     add(
@@ -73,30 +90,43 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     add(
         "--with",
         dest="with_",
-        **_repeatable("LIST", "add components or companions: cudnn, cudnn=8"),
+        **_repeatable("LIST", "add components or companions: cudnn=8, nccl, tensorrt"),
     )
     add("--without", **_repeatable("LIST", "drop components, and those that need them"))
     add("--chip", metavar="NAME", help="the chip, for SDKs that are made for one")
-    add("--source", default="auto", metavar="S", help="auto (default), installer or wheels")
+    add(
+        "--source",
+        default="auto",
+        metavar="S",
+        help="auto (default), installer, redist, wheels, conda",
+    )
     add("--installer", **_repeatable("FILE", "use this vendor file, whatever its name; repeatable"))
     add("--allow-unpinned", action="store_true", help="accept a file that no table pins")
     add("--lock", metavar="FILE", help="build exactly what this lock says")
     add = command.add_argument_group("output").add_argument
     add(
         "--format",
-        **_repeatable("LIST", "conda, bundle, tar, tar.gz, tree (default: conda,bundle)"),
+        **_repeatable("LIST", "conda, bundle, tar, tar.gz, zip, tree (default: conda,bundle)"),
     )
     _add_media(add)
     add(
         "--out",
-        default="dist",
         metavar="DIR",
         help="where artifacts and the lock go (default: dist)",
     )
+    add("--backend", default="native", metavar="B", help="native (default) or conda-build")
     add("--build-number", type=int, metavar="N", help="of the conda packages (default: 0)")
     add("--compression", metavar="C", help="fast, balanced (default) or small")
     add("--jobs", type=int, metavar="N", help="threads that compress (default: one a core)")
     add("--dry-run", action="store_true", help="show the plan only; needs no network or cache")
+
+
+def _add_older_options(command: argparse.ArgumentParser) -> None:
+    text = "Any of these makes the Windows folders that an older script made."
+    add = command.add_argument_group("older interface", text).add_argument
+    add("--sdk_name", metavar="NAME", help=f"default: {OLDER_DEFAULT_SDK}")
+    add("--cuda_path", metavar="DIR", help=f"gets nvcc/ (default: {OLDER_DEFAULT_FOLDER})")
+    add("--cudnn_path", metavar="DIR", help=f"gets Library/ (default: {OLDER_DEFAULT_FOLDER})")
 
 
 def _add_network(command: argparse.ArgumentParser) -> None:
@@ -130,6 +160,14 @@ def _add_arguments(commands: dict[str, Any]) -> None:
     add("paths", nargs="+", metavar="PATH", help="files, or folders to search")
     add("--lock", **_repeatable("FILE", "also take the files that this lock pins"))
     add("--allow-unpinned", action="store_true", help="take a named file that nothing pins")
+
+    add = commands["catalog"].add_argument
+    add("file", nargs="?", metavar="FILE", help="a redistrib_*.json manifest, or an installer")
+    add("--sdk", metavar="NAME-VERSION", help="the release; alone, fetch its pinned manifest")
+    add("--platform", metavar="P", help="an installer's, if its name does not tell")
+    add("--url", metavar="URL", help="where the vendor has FILE; alone, fetch that manifest")
+    add("--repin", action="store_true", help="replace hashes that differ from the tables'")
+    add("--dry-run", action="store_true", help="only show the change")
 
     add = commands["cache"].add_argument
     add("action", nargs="?", default="list", choices=("list", "dir", "verify", "prune"))

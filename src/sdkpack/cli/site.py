@@ -1,5 +1,6 @@
 """The settings and the reporter that a command runs with."""
 
+import logging
 import sys
 import threading
 import time
@@ -25,6 +26,10 @@ _SETTINGS = (
     "timeout",
 )
 _LINE_EVERY_S = 10
+
+
+logging.basicConfig(format="warning: %(message)s", level=logging.CRITICAL)
+logging.getLogger("sdkpack").setLevel(logging.WARNING)
 
 
 def settings_of(options: Namespace) -> Settings:

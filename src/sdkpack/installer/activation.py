@@ -33,7 +33,7 @@ _sdkpack_root=$(CDPATH= cd -P -- "${_sdkpack_root%/*}/" >/dev/null && pwd -P)
 _COLON = "its path holds a colon, which a search path cannot"
 
 
-def _state(sdk: str) -> str:
+def state_prefix(sdk: str) -> str:
     return "_SDKPACK_" + sdk.upper().replace("-", "_")
 
 
@@ -46,7 +46,7 @@ def deactivate_script(sdk: str, environment: Environment) -> str:
 
     Search paths lose only our own folders, so changes made since then survive.
     """
-    state = _state(sdk)
+    state = state_prefix(sdk)
     lines = [f'if [ -n "${{{state}_ROOT-}}" ]; then']
     for name in environment.variables:
         old = f"{state}_OLD_{name}"
@@ -76,7 +76,7 @@ def deactivate_script(sdk: str, environment: Environment) -> str:
 
 
 def _activate(sdk: str, environment: Environment, set_root: str) -> str:
-    state = _state(sdk)
+    state = state_prefix(sdk)
     lines = [
         "case $_sdkpack_root in",
         f'*:*) echo "cannot activate {sdk}: {_COLON}" >&2; unset _sdkpack_root; false ;;',
@@ -138,7 +138,7 @@ def modulefile_path(sdk: str, version: str) -> str:
 
 def modulefile(sdk: str, version: str, environment: Environment) -> str:
     """A modulefile for Lmod and environment-modules that finds the tree from its own place."""
-    loaded_from = f"{_state(sdk)}_MODULE_ROOT"
+    loaded_from = f"{state_prefix(sdk)}_MODULE_ROOT"
     lines = [
         "#%Module1.0",
         f'module-whatis "{sdk} {version}, packaged by sdkpack"',

@@ -1,6 +1,5 @@
 """A conda channel's index. Packages that others put there stay listed."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,8 +52,7 @@ def _is_stale(path: Path, row: Mapping[str, Any], hashes: Mapping[str, str]) -> 
 
 def _row(path: Path, hashes: Mapping[str, str]) -> dict[str, Any]:
     # constructor and explicit environment files identify a package by its MD5.
-    with path.open("rb") as stream:
-        md5 = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    md5 = hash_file(path, "md5")
     sha256 = hashes.get(path.name) or hash_file(path)
     return read_info(path, "index.json") | {
         "md5": md5,

@@ -33,8 +33,8 @@ def read_chunks(stream: Readable, limit: int | None = None) -> Iterator[bytes]:
         yield chunk
 
 
-def hash_chunks(chunks: Iterable[Chunk]) -> str:
-    digest = hashlib.sha256()
+def hash_chunks(chunks: Iterable[Chunk], algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=algorithm != "md5")
     for chunk in chunks:
         digest.update(chunk)
     return digest.hexdigest()
@@ -48,9 +48,9 @@ def tapped(chunks: Iterable[Chunk], *taps: Callable[[Chunk], object]) -> Iterato
         yield chunk
 
 
-def hash_file(path: Path) -> str:
+def hash_file(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as stream:
-        return hash_chunks(read_chunks(stream))
+        return hash_chunks(read_chunks(stream), algorithm)
 
 
 def replace_file(path: Path, content: bytes, mode: int = 0o644) -> None:

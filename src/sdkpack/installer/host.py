@@ -36,7 +36,9 @@ def check_host(manifest: Manifest, prefix: Path) -> None:
             f"{neediest.name} needs glibc {neediest.glibc}, but the host has {_glibc() or 'none'}",
             "Use an older SDK, or leave that component out with --components.",
         )
-    if os.statvfs(nearest_existing(prefix)).f_flag & getattr(os, "ST_NOEXEC", 0):
+    if sys.platform != "win32" and os.statvfs(nearest_existing(prefix)).f_flag & getattr(
+        os, "ST_NOEXEC", 0
+    ):
         raise SdkpackError(
             f"{prefix} is on a file system mounted noexec, so nothing could run from it",
             "Choose another --prefix.",

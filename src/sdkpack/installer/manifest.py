@@ -20,7 +20,7 @@ MAX_MANIFEST_BYTES = 512 << 20
 # Names that are written into scripts and file names are confined to these, so they stay text.
 NAME_PATTERN = r"^[a-z0-9]+([_-][a-z0-9]+)*\Z"
 VERSION_PATTERN = r"^[0-9][a-z0-9]*(\.[a-z0-9]+)*\Z"
-VARIABLE_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*\Z"
+VARIABLE_PATTERN = r"^[A-Za-z_]([A-Za-z0-9_]|\{[a-z_]+\})*\Z"
 FOLDER_PATTERN = r"^([A-Za-z0-9_./+-]|\{[a-z_]+\})*\Z"  # braces: a recipe's variables
 
 

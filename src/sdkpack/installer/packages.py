@@ -62,9 +62,13 @@ def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[Ch
 
 
 def read_licenses(package: Path) -> dict[str, bytes]:
-    """The package's licence texts, by name."""
+    """The package's licence texts, by name. conda-build puts them with the files."""
+    return _licenses(package, "info") or _licenses(package, "pkg")
+
+
+def _licenses(package: Path, part: Literal["info", "pkg"]) -> dict[str, bytes]:
     folder = "info/licenses/"
-    with open_part(package, "info", package) as archive:
+    with open_part(package, part, package) as archive:
         texts = (member for member in archive if member.isreg() and member.name.startswith(folder))
         return {m.name.removeprefix(folder): b"".join(content_of(archive, m)) for m in texts}
 
@@ -87,7 +91,7 @@ def verify_package(package: Path) -> Verdict:
         for member in archive:
             if member.issym():
                 found[member.name] = Found("link")
-            elif not member.isdir():
+            elif not member.isdir() and not member.name.startswith("info/"):
                 found[member.name] = Found("file", sha256=hash_chunks(content_of(archive, member)))
     # paths.json records neither modes nor where a link leads.
     expected = [

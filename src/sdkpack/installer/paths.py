@@ -32,6 +32,10 @@ def clean_path(name: str) -> str:
     raise SdkpackError(f"unsafe path {name[:200]!r}: {why}", _UNTRUSTED)
 
 
+def is_windows(platform: str) -> bool:
+    return platform.startswith("win-")
+
+
 def parents(path: str) -> Iterator[str]:
     """The folders above `path`, nearest first."""
     while path := path.rpartition("/")[0]:

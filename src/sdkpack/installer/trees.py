@@ -6,6 +6,7 @@ from pathlib import Path
 from sdkpack.installer import activation
 from sdkpack.installer.errors import UsageError, some
 from sdkpack.installer.manifest import MANIFEST_NAME, read_manifest
+from sdkpack.installer.paths import is_windows
 
 
 def conda_folder(sdk: str) -> str:
@@ -33,6 +34,8 @@ def activation_script(path: Path | str, deactivate: bool = False) -> str:
     """Code for any POSIX shell that activates the tree at `path`, or undoes that."""
     root = find_tree(Path(path))
     manifest = read_manifest(root)
+    if is_windows(manifest.platform):
+        raise UsageError(f"{root} is a tree for Windows", "Use its activate.bat or activate.ps1.")
     if deactivate:
         return activation.deactivate_script(manifest.sdk, manifest.environment)
     return activation.script_for(manifest.sdk, manifest.environment, root)

@@ -57,6 +57,8 @@ def difference(entry: Entry, found: Found) -> str:
         return "" if found.target == entry.target else f"leads to {found.target}"
     if found.sha256 != entry.sha256:
         return "content differs"
+    if os.name == "nt":  # it has no modes
+        return ""
     # Read and write bits follow the umask of whoever unpacked the tree.
     if (found.mode ^ entry.mode) & stat.S_IXUSR or found.mode & (stat.S_ISUID | stat.S_ISGID):
         return f"mode is {found.mode:o}, not {entry.mode:o}"

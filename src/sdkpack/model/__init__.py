@@ -5,10 +5,12 @@ from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.installer.files import CHUNK, Chunk, read_chunks, tapped
 from sdkpack.installer.manifest import Entry, Manifest
 from sdkpack.installer.zstd import zstd
+from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
 from sdkpack.model.lock import Blob, Component, Lock
 from sdkpack.model.members import Extractor, Member, Members, Sink, Write
 from sdkpack.model.plan import Artifact, Plan, Request
 from sdkpack.model.reporting import Advance, Reporter
+from sdkpack.model.sources import Source
 
 __all__ = [
     "CHUNK",
@@ -18,9 +20,11 @@ __all__ = [
     "Chunk",
     "ChunkReader",
     "Component",
+    "Emitter",
     "Entry",
     "Extractor",
     "IntegrityError",
+    "Job",
     "Lock",
     "Manifest",
     "Member",
@@ -30,9 +34,12 @@ __all__ = [
     "Request",
     "SdkpackError",
     "Sink",
+    "Source",
+    "Staged",
     "UsageError",
     "Write",
     "read_chunks",
+    "stage_file",
     "tapped",
     "zstd",
 ]

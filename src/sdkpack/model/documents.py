@@ -21,7 +21,7 @@ FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+~ -]*\Z", max_length=20
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # Fields whose values mean the same in any letter case.
-_CASE_BLIND = {"sha256", "alternatives", "platform", "source", "container", "compression"}
+_CASE_BLIND = {"sha256", "md5", "alternatives", "platform", "source", "container", "compression"}
 _FIX = "Correct that field; docs/formats.md describes the file."
 
 T = TypeVar("T")

@@ -2,14 +2,32 @@
 
 import msgspec
 
-from sdkpack.installer.manifest import Environment
+from sdkpack.installer.manifest import Environment, version_key
 from sdkpack.model.documents import Name, Record, check_regex
+from sdkpack.model.patterns import matches
 
 # The component that every tree has: top-level links, activation and the modulefile.
 BASE = "base"
 
 
-class Rule(Record, frozen=True):
+class Limited(Record, frozen=True):
+    """Something that holds only for some releases or platforms."""
+
+    since: str = ""
+    before: str = ""
+    platform: str = "*"
+
+    def covers(self, version: str) -> bool:
+        key = version_key(version)
+        return version_key(self.since) <= key and (
+            not self.before or key < version_key(self.before)
+        )
+
+    def applies(self, version: str, platform: str) -> bool:
+        return self.covers(version) and matches(platform, (self.platform,))
+
+
+class Rule(Limited, frozen=True):
     """Takes the members below a folder into a component. The first rule that fits decides."""
 
     folder: str = msgspec.field(name="from", default="")
@@ -17,8 +35,6 @@ class Rule(Record, frozen=True):
     to: str = ""
     component: Name | None = None  # none: leave these members out
     input: str = "*"
-    since: str = ""
-    before: str = ""
 
 
 class Edit(Record, frozen=True):

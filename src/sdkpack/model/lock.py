@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from sdkpack.installer.paths import is_windows
 from sdkpack.installer.text import dump_json
 from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version, load_json
 from sdkpack.model.layout import BASE, Layout
+from sdkpack.model.repack import Repack
 
 FORMAT = 1
 
@@ -16,6 +18,8 @@ Compression = Literal["fast", "balanced", "small"]
 # No user name or password, and only what requests fetches.
 Url = Annotated[str, msgspec.Meta(pattern=r"^https?://[^/@\s]+/\S*\Z")]
 Channel = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w-]*\Z")]
+Md5 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]
+CondaSpec = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*=\w[\w.]*\Z")]
 Requirement = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.-]*==[\w.!+]+\Z")]
 
 
@@ -31,8 +35,29 @@ class Blob(Record, frozen=True):
     url: Url | None = None
     requirement: Requirement | None = None  # fetched by name, through pip
     channel: Channel | None = None  # fetched by name, from this conda channel and subdir
+    package: CondaSpec | None = None  # the channel's newest build of NAME=VERSION
+    via: Name | None = None  # fetched by this source plugin
+    address: str = ""  # what that plugin looks for
     headers: dict[str, str] = {}
-    pinned: bool = True  # False: no table vouches for the hash
+    md5: Md5 | None = None  # only where no SHA-256 is known
+    login: bool = False  # the vendor gives it only to those who have logged in
+    note: str = ""
+    pinned: bool = True  # False: neither a table nor a channel's index vouches for the hash
+
+    @property
+    def source(self) -> str:
+        """The plugin that fetches it."""
+        return self.via or ("pip" if self.requirement else "conda" if self.channel else "url")
+
+    @property
+    def origin(self) -> str:
+        by_name = self.channel and f"{self.channel}/{self.package or self.filename}"
+        return self.url or self.requirement or by_name or (self.via and self.address) or ""
+
+    @property
+    def key(self) -> str:
+        """What the cache knows it by while it has no SHA-256."""
+        return self.md5 or self.origin or self.filename
 
     @property
     def hashes(self) -> tuple[str, ...]:
@@ -48,7 +73,7 @@ class Blob(Record, frozen=True):
             return self
         pinned = self.pinned and sha256 in self.hashes
         return msgspec.structs.replace(
-            self, sha256=sha256, size=size, alternatives=(), pinned=pinned
+            self, sha256=sha256, size=size, alternatives=(), md5=None, pinned=pinned
         )
 
 
@@ -85,6 +110,7 @@ class Lock(Record, frozen=True):
     runtime: tuple[Blob, ...] = ()  # the Python that a bundle carries
     lacks: tuple[str, ...] = ()  # components of the profile that this source does not have
     degraded: bool = False
+    repack: Repack | None = None
 
     def __post_init__(self) -> None:
         names = [component.name for component in self.components]
@@ -110,7 +136,12 @@ class Lock(Record, frozen=True):
     def stem(self) -> str:
         """The name that a build's files share."""
         digest = hashlib.sha256(self.to_bytes()).hexdigest()[:8]
-        return f"{self.sdk}-{self.version}-{self.platform}-{self.source}-{digest}"
+        name = self.repack.name if self.repack else self.sdk
+        return f"{name}-{self.version}-{self.platform}-{self.source}-{digest}"
+
+    @property
+    def for_windows(self) -> bool:
+        return is_windows(self.platform)
 
     def to_bytes(self) -> bytes:
         return dump_json(msgspec.to_builtins(self))

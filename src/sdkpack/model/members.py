@@ -53,6 +53,10 @@ class Extractor(ABC):
         Raises IntegrityError for damage, at the latest after the last member.
         """
 
+    def is_slow(self, path: Path) -> bool:
+        """Whether decoding is so slow that several such files should be decoded side by side."""
+        return False
+
     def describe(self, path: Path) -> dict[str, str]:
         """Facts from the container's header. Raises IntegrityError for damage seen there."""
         return {}

@@ -1,14 +1,16 @@
 """What a user asks for, what will be made, and what was made."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdkpack.model.lock import Lock
 
 BUNDLE = "bundle"
+FOLDERS = "folders"
 DEFAULT_FORMATS = ("conda", BUNDLE)
+BACKENDS = ("native", "conda-build")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +25,13 @@ class Request:
     chip: str | None = None
     source: str = "auto"
     installers: Sequence[Path | str] = ()
+    look_in: Sequence[Path | str] = ()  # folders where a file with the right name is used
     allow_unpinned: bool = False
     lock: Path | str | None = None
-    formats: Sequence[str] = DEFAULT_FORMATS
+    formats: Sequence[str] = ()  # none: the usual ones
+    backend: str = BACKENDS[0]
+    repack: str | None = None  # also named by `sdk`, as in cudatoolkit-11.8
+    folders: Mapping[str, Path | str] = field(default_factory=dict)  # by a repack's target
     split: str | int | None = None
     sign: Path | str | None = None
     out: Path | str = "dist"
@@ -39,16 +45,24 @@ class Plan:
     formats: tuple[str, ...]
     split: int | None = None  # the largest volume of the bundle
     sign: Path | None = None
+    backend: str = BACKENDS[0]
+    folders: Mapping[str, Path] = field(default_factory=dict)
+
+    @property
+    def needs_runtime(self) -> bool:
+        return BUNDLE in self.formats and not self.lock.for_windows
 
     @property
     def packages(self) -> list[str]:
+        if self.lock.repack and self.lock.repack.kind == "packages":
+            return [target.name for target in self.lock.repack.targets]
         return [*(c.package for c in self.lock.components), self.lock.metapackage]
 
     @property
     def key(self) -> str:
         """Equal for builds that make the same artifacts; known before any download."""
         return hashlib.sha256(
-            self.lock.to_bytes() + repr((sorted(self.formats), self.split)).encode()
+            self.lock.to_bytes() + repr((sorted(self.formats), self.split, self.backend)).encode()
         ).hexdigest()
 
 

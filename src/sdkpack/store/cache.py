@@ -3,7 +3,7 @@
     format           the layout's version
     blobs/SHA256     whole files
     partial/         unfinished downloads and their locks
-    urls/            the hash last seen at each URL that has no pin
+    urls/            what was last found for a file that has no pin, by its MD5, URL or name
     memos/USER/      what lets a user's rebuild skip work; safe to delete
 
 New folders copy the permissions of the cache's own, so a shared folder stays shared.
@@ -61,17 +61,34 @@ class Cache:
 
     def find(self, blob: Blob) -> Cached | None:
         """The cached file for `blob`, by name alone: hash it before trusting it."""
-        hashes = blob.hashes
-        if not hashes and blob.url:
-            with suppress(OSError, ValueError):
-                hashes = ((self.root / "urls" / _text_hash(blob.url)).read_text(),)
-        return next(filter(None, map(self.get, hashes)), None)
+        if blob.hashes:
+            return next(filter(None, map(self.get, blob.hashes)), None)
+        return self.imported_for(blob) or self.get(self.noted(blob.key))
+
+    def imported_for(self, blob: Blob) -> Cached | None:
+        """The file that a user has vouched for, for a blob that has no SHA-256."""
+        return self.get(self.noted(f"imported {blob.key}"))
+
+    def note_import(self, blob: Blob, sha256: str) -> None:
+        self.note(f"imported {blob.key}", sha256)
+
+    def noted(self, key: str) -> str:
+        with suppress(OSError, ValueError):
+            return (self.root / "urls" / _text_hash(key)).read_text("utf-8")
+        return ""
+
+    def note(self, key: str, text: str) -> None:
+        replace_file(self._folder("urls") / _text_hash(key), text.encode())
 
     def get(self, sha256: str) -> Cached | None:
         path = self.root / "blobs" / sha256
         if _SHA256.fullmatch(sha256) and path.is_file():
             return Cached(sha256, path, path.stat().st_size)
         return None
+
+    @property
+    def scratch(self) -> Path:
+        return self._folder("partial")
 
     def entries(self) -> list[Cached]:
         return list(
@@ -81,7 +98,7 @@ class Cache:
     @contextmanager
     def claim(self, blob: Blob, waiting: Callable[[], None]) -> Iterator[Path]:
         """Exclude others from fetching `blob`; yields this user's place for the unfinished file."""
-        with self._claim(blob.sha256 or _text_hash(blob.url or blob.filename), waiting) as partial:
+        with self._claim(blob.sha256 or _text_hash(blob.key), waiting) as partial:
             yield partial
 
     @contextmanager
@@ -90,14 +107,12 @@ class Cache:
         with locked(folder / f"{key}.lock", waiting):
             yield folder / f"{key}.{_user()}"
 
-    def admit(self, finished: Path, sha256: str, url: str | None = None) -> Cached:
-        """Move in a file that the caller has hashed. `url` is given for a file with no pin."""
+    def admit(self, finished: Path, sha256: str) -> Cached:
+        """Move in a file that the caller has hashed."""
         with finished.open("rb+") as stream:
             os.fsync(stream.fileno())
         finished.chmod(0o644)
         path = finished.replace(self._folder("blobs") / sha256)
-        if url:
-            replace_file(self._folder("urls") / _text_hash(url), sha256.encode())
         return Cached(sha256, path, path.stat().st_size)
 
     def copy_in(self, source: Path, sha256: str) -> Cached:
@@ -118,7 +133,11 @@ class Cache:
         freed = 0
         for path in sorted(self.root.glob("partial/*")):
             key, _, owner = path.name.partition(".")
-            if owner.startswith("lock") or not (release := try_lock(path.with_name(f"{key}.lock"))):
+            if (
+                not key
+                or owner.startswith("lock")
+                or not (release := try_lock(path.with_name(f"{key}.lock")))
+            ):
                 continue
             with suppress(OSError):
                 size = sum(p.stat().st_size for p in (path, *path.rglob("*")) if p.is_file())

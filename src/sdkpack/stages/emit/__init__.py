@@ -5,25 +5,32 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
+from sdkpack import plugins
 from sdkpack.installer.channel import CHANNEL_FOLDER, index_channel
-from sdkpack.installer.files import hash_file, replace_file
+from sdkpack.installer.files import in_parallel, replace_file
 from sdkpack.installer.locking import locked
-from sdkpack.installer.manifest import MANIFEST_NAME, read_manifest
-from sdkpack.installer.verify import verify_tree
-from sdkpack.model import Artifact, Lock, Reporter
-from sdkpack.stages.emit.conda import CondaEmitter
-from sdkpack.stages.emit.emitter import Emitter, Staged
-from sdkpack.stages.emit.tar import GzipTarEmitter, TarEmitter
-from sdkpack.stages.emit.tree import TreeEmitter
+from sdkpack.installer.verify import look_at, walk
+from sdkpack.model import Artifact, Emitter, Lock, Plan, Reporter, Staged
+from sdkpack.model.plan import BACKENDS
+from sdkpack.stages.emit.folders import merge
 
-EMITTERS: dict[str, type[Emitter]] = {
-    "conda": CondaEmitter,
-    "bundle": CondaEmitter,  # a bundle is then made of the finished packages
-    "tar": TarEmitter,
-    "tar.gz": GzipTarEmitter,
-    "tree": TreeEmitter,
-}
 _LOCK_NAME = ".sdkpack.lock"
+
+
+def emitters_for(plan: Plan) -> dict[str, type[Emitter]]:
+    """By format, each after those that it is made from."""
+    found: dict[str, type[Emitter]] = {}
+
+    def add(name: str) -> None:
+        other_backend = name == "conda" and plan.backend != BACKENDS[0]
+        kind = plugins.one("emitters", plan.backend if other_backend else name)
+        for base in kind.made_from(plan):
+            add(base)
+        found[name] = kind
+
+    for name in plan.formats:
+        add(name)
+    return found
 
 
 def write_lock(lock: Lock, out: Path) -> Path:
@@ -39,7 +46,9 @@ def commit(staged: Sequence[Staged], out: Path, reporter: Reporter) -> list[Arti
     with locked(out / _LOCK_NAME):
         for item, artifact in zip(staged, artifacts, strict=True):
             artifact.path.parent.mkdir(parents=True, exist_ok=True)
-            if not item.draft.is_dir() or _make_room(artifact, reporter):
+            if item.merge_as:
+                merge(item.draft, artifact.path, item.merge_as)
+            elif not item.draft.is_dir() or _make_room(item.draft, artifact.path, reporter):
                 item.draft.replace(artifact.path)
     update_index(artifacts, out)
     return artifacts
@@ -52,13 +61,13 @@ def update_index(artifacts: Sequence[Artifact], out: Path) -> None:
             index_channel(out / CHANNEL_FOLDER, packages[0].path.parent.name, hashes)
 
 
-def _make_room(tree: Artifact, reporter: Reporter) -> bool:
-    """False if this very tree is there already. One that somebody changed is kept aside."""
-    path, manifest = tree.path, tree.path / MANIFEST_NAME
+def _make_room(draft: Path, path: Path, reporter: Reporter) -> bool:
+    """False if this very folder is there already. One that somebody changed is kept aside."""
     if not path.exists():
         return True
-    same_manifest = manifest.is_file() and hash_file(manifest) == tree.sha256
-    if same_manifest and verify_tree(path, read_manifest(path)).ok:
+    ours = sorted(walk(draft))
+    same_names = path.is_dir() and ours == sorted(walk(path))
+    if same_names and all(in_parallel(lambda n: look_at(draft / n) == look_at(path / n), ours)):
         return False
     names = (path.with_name(f"{path.name}.changed-{number}") for number in count(1))
     aside = path.rename(next(name for name in names if not name.exists()))

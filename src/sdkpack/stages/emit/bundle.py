@@ -1,34 +1,45 @@
 """bundle output: the channel's own packages, behind a script and a runtime that install them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 from sdkpack import __version__
 from sdkpack.installer.bundle import MANIFEST_MEMBER, Index
 from sdkpack.installer.manifest import LICENSE_FOLDER
 from sdkpack.installer.packages import read_info, read_licenses
 from sdkpack.model import Manifest, Plan, zstd
-from sdkpack.stages.emit.emitter import Job, Staged, stage_file
+from sdkpack.model.emitting import Emitter, Job, Runtime, Staged, stage_file
 from sdkpack.stages.emit.runtime import installer_part
 from sdkpack.stages.emit.sbom import sbom
 from sdkpack.stages.emit.volume_writer import Piece, index_rows, signatures, write_volumes
+from sdkpack.stages.emit.windows_bundle import make_windows_bundle
 
 
-@dataclass(frozen=True)
-class Runtime:
-    packages: Sequence[tuple[Path, str]]  # each with its sha256
-    python_part: bytes
+class BundleEmitter(Emitter):
+    """Carries another format's files as they are: compress once."""
+
+    @classmethod
+    def made_from(cls, plan: Plan) -> tuple[str, ...]:
+        return ("zip",) if plan.lock.for_windows else ("conda",)
+
+    def finish(self, manifest: Manifest) -> list[Staged]:
+        job = self.job
+        if job.runtime:
+            volumes = _make_bundle(job, manifest, job.staged["conda"], job.runtime)
+        else:
+            volumes = make_windows_bundle(job, manifest, job.staged["zip"][0])
+        volumes += signatures(volumes, job.plan.sign) if job.plan.sign else []
+        # The manifest is all that a later patch needs.
+        (draft := job.work / "manifest.part").write_bytes(manifest.to_bytes())
+        return [*volumes, stage_file(draft, "manifest", f"{job.lock.stem}.manifest.json")]
 
 
 def manifest_piece(content: bytes) -> Piece:
     return Piece.of(MANIFEST_MEMBER, zstd.compress(content, 9))
 
 
-def make_bundle(
-    job: Job, manifest: Manifest, packages: Sequence[Staged], runtime: Runtime, plan: Plan
+def _make_bundle(
+    job: Job, manifest: Manifest, packages: Sequence[Staged], runtime: Runtime
 ) -> list[Staged]:
-    """The volumes, and a copy of the manifest, which is all that a later patch needs."""
     lock, content = job.lock, manifest.to_bytes()
     ours = [(read_info(item.draft, "index.json"), item) for item in packages]
     theirs = [(read_info(path, "index.json"), sha256) for path, sha256 in runtime.packages]
@@ -64,7 +75,4 @@ def make_bundle(
     )
     version = next(index["version"] for index, _ in theirs if index["name"] == "python")
     packed = Piece.of("runtime", runtime.python_part + installer_part(version))
-    volumes = write_volumes(lock.stem, manifest, packed, index, members, job.work, plan.split)
-    volumes += signatures(volumes, plan.sign) if plan.sign else []
-    (draft := job.work / "manifest.part").write_bytes(content)
-    return [*volumes, stage_file(draft, "manifest", f"{lock.stem}.manifest.json")]
+    return write_volumes(lock.stem, manifest, packed, index, members, job.work, job.plan.split)

@@ -2,80 +2,53 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 from sdkpack.installer.text import dump_json
 from sdkpack.installer.writer import EPOCH
-from sdkpack.model import zstd
+from sdkpack.model import Job, Write, zstd
 from sdkpack.stages.emit.compressors import Zstd
-from sdkpack.stages.emit.emitter import Job
+from sdkpack.stages.emit.packaging import Metadata, Package
 from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.stages.emit.zip_writer import ZipWriter
 
-_HASH_DIGITS = 10
 
-
-@dataclass(frozen=True)
-class Metadata:
-    depends: list[str]
-    constrains: list[str]
-    license: str
-    summary: str
-    run_exports: list[str]
-    fullness: int
-    degraded: bool = False
-
-
-class Package:
+class CondaPackage(Package):
     def __init__(self, job: Job, compressor: Zstd, name: str, version: str) -> None:
-        self.name, self.version = name, version
+        super().__init__(job, name, version)
         self.draft = job.work / f"{name}.conda.part"
-        self.paths: list[dict[str, object]] = []
-        self.licenses: dict[str, bytearray] = {}
-        self.build = self._build_string(job, "0" * _HASH_DIGITS)
-        self._job, self._compressor = job, compressor
+        self._compressor = compressor
         self._zip = ZipWriter(job.cleanup.enter_context(self.draft.open("xb")))
         self._zip.add("metadata.json", b'{"conda_pkg_format_version": 2}')
         self._zip.begin(f"pkg-{self.stem}.tar.zst")
-        self.tar = TarWriter(partial(compressor.write, self._zip.write))
+        self._tar = TarWriter(partial(compressor.write, self._zip.write))
 
-    @property
-    def stem(self) -> str:
-        return f"{self.name}-{self.version}-{self.build}"
+    def file(self, path: str, mode: int, size: int) -> AbstractContextManager[Write]:
+        return self._tar.file(path, mode, size)
 
-    def record(self, path: str, path_type: str, sha256: str, size: int) -> None:
-        self.paths.append(
-            {"_path": path, "path_type": path_type, "sha256": sha256, "size_in_bytes": size}
-        )
-
-    def add_file(self, path: str, content: bytes) -> None:
-        self.tar.whole_file(path, content)
-        self.record(path, "hardlink", hashlib.sha256(content).hexdigest(), len(content))
+    def link(self, path: str, target: str) -> None:
+        self._tar.link(path, target)
 
     def close(self, metadata: Metadata) -> None:
-        self.tar.end()
+        self._tar.end()
         self._compressor.flush()
         # Named by all that it holds, so one name can never stand for two contents.
-        digest = hashlib.sha256(repr((self._job.lock.zstd, self._zip.written)).encode())
+        digest = hashlib.sha256(repr((self.job.lock.zstd, self._zip.written)).encode())
         digest.update(self._info(metadata))
-        self.build = self._build_string(self._job, digest.hexdigest()[:_HASH_DIGITS])
+        self.set_build(digest.hexdigest())
         self._zip.rename(f"pkg-{self.stem}.tar.zst")
         self._zip.add(f"info-{self.stem}.tar.zst", zstd.compress(self._info(metadata), 9))
         self._zip.close()
-
-    @staticmethod
-    def _build_string(job: Job, digest: str) -> str:
-        return f"{job.lock.source.replace('-', '_')}_h{digest}_{job.lock.build_number}"
 
     def _index(self, metadata: Metadata) -> dict[str, Any]:
         return {
             "name": self.name,
             "version": self.version,
             "build": self.build,
-            "build_number": self._job.lock.build_number,
-            "subdir": self._job.lock.platform,
+            "build_number": self.job.lock.build_number,
+            "subdir": self.job.lock.platform,
             "depends": sorted(metadata.depends),
             "constrains": sorted(metadata.constrains),
             "license": metadata.license,

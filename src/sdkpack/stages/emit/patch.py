@@ -13,9 +13,9 @@ from sdkpack.installer.errors import UsageError
 from sdkpack.installer.files import in_parallel, read_chunks
 from sdkpack.installer.manifest import parse_manifest
 from sdkpack.model import Entry, Manifest
+from sdkpack.model.emitting import Staged
 from sdkpack.stages.emit.bundle import manifest_piece
 from sdkpack.stages.emit.compressors import ZSTD_LEVELS, Zstd
-from sdkpack.stages.emit.emitter import Staged
 from sdkpack.stages.emit.volume_writer import Piece, index_rows, write_volumes
 
 _COMPRESSION = "small"  # a patch is made once, and carried over the worst links

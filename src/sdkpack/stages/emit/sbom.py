@@ -16,24 +16,27 @@ def _hashes(sha256: str) -> list[dict[str, str]]:
     return [{"alg": "SHA-256", "content": sha256}]
 
 
+def _named(kind: str, name: str, version: str, license: str) -> dict[str, Any]:
+    licenses = [{"expression": license or "NOASSERTION"}]
+    return {"type": kind, "bom-ref": name, "name": name, "version": version, "licenses": licenses}
+
+
 def _component(package: Package, kind: str = "library") -> dict[str, Any]:
     index, sha256 = package
     name, version, build = (quote(index[key]) for key in ("name", "version", "build"))
-    return {
-        "type": kind,
-        "bom-ref": index["name"],
-        "name": index["name"],
-        "version": index["version"],
+    return _named(kind, index["name"], index["version"], index.get("license", "")) | {
         "purl": f"pkg:conda/{name}@{version}?build={build}&subdir={index['subdir']}&type=conda",
         "hashes": _hashes(sha256),
-        "licenses": [{"expression": index.get("license") or "NOASSERTION"}],
     }
 
 
 def sbom(
     lock: Lock, manifest: Manifest, packages: Mapping[str, Package], runtime: Sequence[Package]
 ) -> bytes:
-    """`packages` is keyed by name. Each component depends on the vendor files that it came from."""
+    """`packages` is keyed by name, and empty if none is carried.
+
+    Each component depends on the vendor files that it came from.
+    """
     inputs = [
         {
             "type": "file",
@@ -54,7 +57,12 @@ def sbom(
         for part in manifest.components
     ]
     carried = [*names.values(), *(index["name"] for index, _ in runtime)]
-    identity = uuid.uuid5(uuid.NAMESPACE_OID, packages[lock.metapackage][1] + lock.stem)
+    whole = (
+        _component(packages[lock.metapackage], "framework")
+        if packages
+        else _named("framework", lock.metapackage, lock.version, "")
+    )
+    identity = uuid.uuid5(uuid.NAMESPACE_OID, repr((whole, lock.stem)))
     return dump_json(
         {
             "bomFormat": "CycloneDX",
@@ -62,7 +70,7 @@ def sbom(
             "serialNumber": identity.urn,
             "version": 1,
             "metadata": {
-                "component": _component(packages[lock.metapackage], "framework"),
+                "component": whole,
                 "tools": {
                     "components": [
                         {"type": "application", "name": "sdkpack", "version": __version__}
@@ -70,7 +78,12 @@ def sbom(
                 },
             },
             "components": [
-                *(_component(packages[name]) for name in names.values()),
+                *(
+                    _component(packages[p.package])
+                    if packages
+                    else _named("library", p.package, p.version, p.license)
+                    for p in manifest.components
+                ),
                 *(
                     _component(package) | {"description": "part of it runs the installer"}
                     for package in runtime

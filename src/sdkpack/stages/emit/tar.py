@@ -6,8 +6,8 @@ from functools import partial
 from sdkpack.installer.manifest import MANIFEST_NAME
 from sdkpack.installer.paths import parents
 from sdkpack.model import Entry, Manifest, Write
+from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
 from sdkpack.stages.emit.compressors import Gzip, Zstd
-from sdkpack.stages.emit.emitter import Emitter, Job, Staged, stage_file
 from sdkpack.stages.emit.tar_writer import TarWriter
 
 

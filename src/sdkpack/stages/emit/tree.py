@@ -8,7 +8,7 @@ from pathlib import Path
 from sdkpack.installer.manifest import MANIFEST_NAME
 from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Artifact, Entry, Manifest, Write
-from sdkpack.stages.emit.emitter import Emitter, Job, Staged
+from sdkpack.model.emitting import Emitter, Job, Staged
 
 
 class TreeEmitter(Emitter):

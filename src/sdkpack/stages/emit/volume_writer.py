@@ -21,7 +21,7 @@ from sdkpack.installer.volumes import (
     volume_name,
 )
 from sdkpack.model import Manifest
-from sdkpack.stages.emit.emitter import Staged, stage_file
+from sdkpack.model.emitting import Staged, stage_file
 
 MIN_VOLUME_BYTES = 64 << 10
 # A "4 GB" stick holds less than FAT32's limit, and a DVD more than ISO 9660's.

@@ -1,4 +1,4 @@
-"""An uncompressed zip, streamed, with zip64 throughout.
+"""A zip, streamed, with zip64 throughout.
 
 zipfile will not do: its bytes differ between Python releases, and it wants a member's name
 first, while a package's name holds the hash of its content.
@@ -16,28 +16,42 @@ _VERSION = 45  # zip64
 _MADE_ON_UNIX = 3 << 8
 _DATE = (2020 - 1980) << 9 | 1 << 5 | 1
 _IN_ZIP64 = 0xFFFFFFFF
-_FILE_MODE = 0o100644 << 16
+_UTF8_NAME = 1 << 11
+_DEFLATED = 8
+PLAIN_FILE = 0o100644
 
 
 @dataclass
 class _Member:
     offset: int
     name: bytes
+    mode: int
+    method: int
     crc: int = 0
     size: int = 0
+    packed: int = 0
 
     def shared_fields(self, extra: bytes) -> bytes:
-        fields = (_VERSION, 0, 0, 0, _DATE, self.crc, _IN_ZIP64, _IN_ZIP64)
+        fields = (
+            _VERSION,
+            0 if self.name.isascii() else _UTF8_NAME,
+            self.method,
+            0,
+            _DATE,
+            self.crc,
+            _IN_ZIP64,
+            _IN_ZIP64,
+        )
         return struct.pack("<5H3I2H", *fields, len(self.name), len(extra))
 
     def local_header(self) -> bytes:
-        extra = struct.pack("<2H2Q", 1, 16, self.size, self.size)
+        extra = struct.pack("<2H2Q", 1, 16, self.size, self.packed)
         return b"PK\x03\x04" + self.shared_fields(extra) + self.name + extra
 
     def directory_record(self) -> bytes:
-        extra = struct.pack("<2H3Q", 1, 24, self.size, self.size, self.offset)
+        extra = struct.pack("<2H3Q", 1, 24, self.size, self.packed, self.offset)
         opening = b"PK\x01\x02" + struct.pack("<H", _MADE_ON_UNIX | _VERSION)
-        closing = struct.pack("<3H2I", 0, 0, 0, _FILE_MODE, _IN_ZIP64)
+        closing = struct.pack("<3H2I", 0, 0, 0, self.mode << 16, _IN_ZIP64)
         return opening + self.shared_fields(extra) + closing + self.name + extra
 
 
@@ -46,15 +60,17 @@ class ZipWriter:
         self._stream = stream
         self._members: list[_Member] = []
 
-    def begin(self, name: str) -> None:
-        self._members.append(_Member(self._stream.tell(), name.encode("ascii")))
+    def begin(self, name: str, mode: int = PLAIN_FILE, deflated: bool = False) -> None:
+        method = _DEFLATED if deflated else 0
+        self._members.append(_Member(self._stream.tell(), name.encode(), mode, method))
         self._stream.write(self._members[-1].local_header())
 
-    def write(self, chunk: Chunk) -> None:
-        member = self._members[-1]
+    def write(self, chunk: Chunk, deflated: bytes | None = None) -> None:
+        member, stored = self._members[-1], chunk if deflated is None else deflated
         member.crc = isal_zlib.crc32(chunk, member.crc)
         member.size += len(chunk)
-        self._stream.write(chunk)
+        member.packed += len(stored)
+        self._stream.write(stored)
 
     def add(self, name: str, content: bytes) -> None:
         self.begin(name)
@@ -74,11 +90,12 @@ class ZipWriter:
         start, count = self._stream.tell(), len(self._members)
         directory = b"".join(member.directory_record() for member in self._members)
         extent = (count, count, len(directory), start)
+        clipped = (*[min(count, 0xFFFF)] * 2, len(directory), min(start, _IN_ZIP64))
         self._stream.write(
             directory
             + struct.pack("<4sQ2H2I4Q", b"PK\x06\x06", 44, _VERSION, _VERSION, 0, 0, *extent)
             + struct.pack("<4sIQI", b"PK\x06\x07", 0, start + len(directory), 1)
-            + struct.pack("<4s4H2IH", b"PK\x05\x06", 0, 0, *extent[:3], min(start, _IN_ZIP64), 0)
+            + struct.pack("<4s4H2IH", b"PK\x05\x06", 0, 0, *clipped, 0)
         )
         for member in self._members:
             self._stream.seek(member.offset)

@@ -1,5 +1,6 @@
 """Fetch: every blob becomes a verified file in the cache."""
 
+import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
@@ -16,38 +17,12 @@ from sdkpack.installer.files import (
 from sdkpack.model import Advance, Blob, IntegrityError, Reporter, SdkpackError
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.background import in_background
-from sdkpack.stages.fetch.locations import locations
-from sdkpack.stages.fetch.pip import download_wheel
-from sdkpack.stages.fetch.redact import redact
+from sdkpack.stages.fetch.locations import locations, source_of
 from sdkpack.stages.fetch.transfer import CancelledError, NotHereError, Transfer
 from sdkpack.store.cache import Cache, Cached
 
 PARALLEL_DOWNLOADS = 4
-# A resolver that gets no answer ignores socket time-outs.
-_PROBE_DEADLINE_S = 8
 _STOP_GRACE_S = 2
-
-
-def why_unavailable(blobs: Sequence[Blob], cache: Cache, settings: Settings) -> str | None:
-    """Why some of `blobs` cannot be had from here; None if all are cached or within reach."""
-    for blob in blobs:
-        if cache.find(blob):
-            continue
-        places = locations(blob, settings.mirrors)
-        if any(isinstance(p, Path) and (p.is_file() or not settings.offline) for p in places):
-            continue
-        if settings.offline:
-            return f"{blob.filename} is not in the cache, and sdkpack is offline"
-        if not places:
-            continue
-        from sdkpack.stages.fetch.http import why_unreachable  # requests is slow to import
-
-        probes = [in_background(why_unreachable, str(url), settings) for url in places]
-        wait(probes, _PROBE_DEADLINE_S)
-        reasons = [probe.result() if probe.done() else "no answer" for probe in probes]
-        if all(reasons):
-            return f"{redact(str(places[0]))} cannot be reached ({reasons[0]})"
-    return None
 
 
 def fetch(
@@ -57,6 +32,14 @@ def fetch(
     missing = [blob for blob in blobs if not cache.find(blob)]
     if settings.offline:
         _refuse_offline([blob for blob in missing if not _places(blob, settings)], cache)
+    walled = [b for b in missing if b.login and locations(b, settings.mirrors) == [b.url]]
+    if walled:
+        raise SdkpackError(
+            "the vendor gives this only after a login:"
+            + "".join(f"\n  {by_hand(blob)}" for blob in walled),
+            "Fetch it with a browser and pass it to `sdkpack import` or --installer, or choose "
+            "another version with --with, or none with --without.",
+        )
     sizes = [blob.size for blob in missing if blob.size is not None]
     if missing:
         about = f", {human_size(sum(sizes))}" if len(sizes) == len(missing) else ""
@@ -90,12 +73,12 @@ def _places(blob: Blob, settings: Settings) -> list[str | Path]:
     )
 
 
-def _by_hand(blob: Blob) -> str:
+def by_hand(blob: Blob) -> str:
     facts = [
         f"{blob.size} bytes" if blob.size else "",
-        f"sha256 {blob.sha256}" if blob.sha256 else "",
+        f"sha256 {blob.sha256}" if blob.sha256 else f"MD5 {blob.md5}" if blob.md5 else "",
     ]
-    origin = blob.url or blob.requirement or blob.channel or "no known place"
+    origin = blob.origin or "the vendor"
     return f"{blob.filename} ({', '.join(filter(None, facts)) or 'no pin'}) from {origin}"
 
 
@@ -103,7 +86,7 @@ def _refuse_offline(absent: Sequence[Blob], cache: Cache) -> None:
     if absent:
         raise SdkpackError(
             f"sdkpack is offline, and the cache {cache.root} lacks:"
-            + "".join(f"\n  {_by_hand(blob)}" for blob in absent),
+            + "".join(f"\n  {by_hand(blob)}" for blob in absent),
             "Run `sdkpack fetch` where there is a network, or carry the files in and run "
             "`sdkpack import` on them.",
         )
@@ -139,8 +122,10 @@ class _Fetcher:
             finally:
                 if not transfer.size:
                     partial.unlink(missing_ok=True)
-            unpinned_url = None if self.blob.sha256 else self.blob.url
-            return self.cache.admit(partial, transfer.sha256, unpinned_url)
+            cached = self.cache.admit(partial, transfer.sha256)
+            if not self.blob.sha256:
+                self.cache.note(self.blob.key, cached.sha256)
+            return cached
 
     def _sound_copy(self) -> Cached | None:
         if self.stop.is_set():
@@ -152,7 +137,7 @@ class _Fetcher:
             cached.path.unlink()
         damage = f"the cached copy of {self.blob.filename} was damaged"
         if self.settings.offline and not _places(self.blob, self.settings):
-            raise IntegrityError(damage, f"Import it again: {_by_hand(self.blob)}")
+            raise IntegrityError(damage, f"Import it again: {by_hand(self.blob)}")
         self.reporter.warn(f"{damage}; fetching it again")
         return None
 
@@ -165,7 +150,8 @@ class _Fetcher:
 
     def _fill(self, transfer: Transfer) -> None:
         failures: list[SdkpackError] = []
-        for place in [None] if self.blob.requirement else _places(self.blob, self.settings):
+        places: Sequence[str | Path | None] = _places(self.blob, self.settings)
+        for place in places or [None]:
             if failures:
                 self.reporter.warn(f"{failures[-1].message}; trying the next mirror")
             try:
@@ -177,16 +163,16 @@ class _Fetcher:
             except NotHereError as error:
                 failures.append(error)
         bad_bytes = any(isinstance(failure, IntegrityError) for failure in failures)
-        reasons = "; ".join(failure.message for failure in failures) or "it has no URL"
+        reasons = "; ".join(failure.message for failure in failures)
         raise (IntegrityError if bad_bytes else SdkpackError)(
             f"cannot fetch {self.blob.filename}: {reasons}",
-            f"Try another mirror, or get {_by_hand(self.blob)} by hand and pass it, under any "
+            f"Try another mirror, or get {by_hand(self.blob)} by hand and pass it, under any "
             "name, to `sdkpack import`.",
         )
 
     def _fill_from(self, place: str | Path | None, transfer: Transfer) -> None:
         if place is None:
-            download_wheel(transfer)
+            _through_source(transfer)
         elif isinstance(place, Path):
             transfer.restart()
             transfer.append(_file_chunks(place), str(place))
@@ -195,6 +181,21 @@ class _Fetcher:
             from sdkpack.stages.fetch.http import download
 
             download(place, transfer, self.settings, self.reporter)
+
+
+def _through_source(transfer: Transfer) -> None:
+    blob, folder = transfer.blob, transfer.path.with_name(transfer.path.name + ".d").absolute()
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        transfer.adopt(source_of(blob).download(blob, folder, transfer.pause))
+        transfer.confirm(f"{blob.source}'s {blob.origin}")
+    except IntegrityError:
+        raise
+    except SdkpackError as error:
+        raise NotHereError(error.message) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _file_chunks(path: Path) -> Iterator[bytes]:

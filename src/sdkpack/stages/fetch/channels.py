@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sdkpack.installer.text import decode, read_limited
-from sdkpack.model import Blob, UsageError
+from sdkpack.model import Blob, Source, UsageError
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES
 
 
@@ -33,11 +33,14 @@ def _condarc() -> dict[str, Any]:
     return settings
 
 
-def channel_url(blob: Blob) -> str | None:
-    """This site's URL for a blob from a channel. It may hold a login, and never reaches a lock."""
-    if blob.channel is None:
-        return None
-    name, _, subdir = blob.channel.rpartition("/")
+class ChannelSource(Source):
+    def url(self, blob: Blob) -> str | None:
+        """It may hold a login, and never reaches a lock."""
+        name, _, subdir = str(blob.channel).rpartition("/")
+        return f"{channel_url(name)}/{subdir}/{blob.filename}"
+
+
+def channel_url(name: str) -> str:
     settings = _condarc()
     mirrors = (settings.get("mirrored_channels") or {}).get(name)
     custom = (settings.get("custom_channels") or {}).get(name)
@@ -50,4 +53,4 @@ def channel_url(blob: Blob) -> str | None:
         from rattler import Channel
 
         base = Channel(name).base_url
-    return f"{os.path.expandvars(base).rstrip('/')}/{subdir}/{blob.filename}"
+    return os.path.expandvars(str(base)).rstrip("/")

@@ -5,13 +5,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from sdkpack.model import Blob
-from sdkpack.stages.fetch.channels import channel_url
+from sdkpack import plugins
+from sdkpack.model import Blob, Source
+
+
+class UrlSource(Source):
+    def url(self, blob: Blob) -> str | None:
+        return blob.url
+
+
+def source_of(blob: Blob) -> Source:
+    source: Source = plugins.one("sources", blob.source)
+    return source
 
 
 def locations(blob: Blob, mirrors: Sequence[tuple[str, str]]) -> list[str | Path]:
     """URLs and files to try, in order. A mirror that fits replaces the original."""
-    url = blob.url or channel_url(blob)
+    url = source_of(blob).url(blob)
     if url is None:
         return []
     if url.lower().startswith("file://"):

@@ -2,43 +2,35 @@
 
 import errno
 import os
-import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from sdkpack.model import IntegrityError
+from sdkpack.model import Blob, IntegrityError, SdkpackError, Source
 from sdkpack.stages.fetch.redact import redact
-from sdkpack.stages.fetch.transfer import NotHereError, Transfer
 
 
-def download_wheel(transfer: Transfer) -> None:
-    blob = transfer.blob
-    # pip spools downloads to the temp folder, which is often too small.
-    work = transfer.path.with_name(transfer.path.name + ".pip").absolute()
-    shutil.rmtree(work, ignore_errors=True)
-    (work / "wheels").mkdir(parents=True)
-    try:
+class PipSource(Source):
+    def download(self, blob: Blob, folder: Path, pause: Callable[[float], None]) -> Path:
+        (folder / "wheels").mkdir()
         hashes = " ".join(f"--hash=sha256:{sha256}" for sha256 in blob.hashes)
-        (work / "wanted.txt").write_text(f"{blob.requirement} {hashes}\n")
-        log = _run_pip(transfer, work)
-        wheels = list((work / "wheels").iterdir())
-        if not wheels:
-            raise _failure(str(blob.requirement), log)
-        transfer.adopt(wheels[0])
-        transfer.confirm(f"pip's {blob.requirement}")
-    finally:
-        shutil.rmtree(work, ignore_errors=True)
+        (folder / "wanted.txt").write_text(f"{blob.requirement} {hashes}\n")
+        log = _run_pip(blob, folder, pause)
+        for wheel in (folder / "wheels").iterdir():
+            return wheel
+        raise _failure(str(blob.requirement), log)
 
 
-def _run_pip(transfer: Transfer, work: Path) -> str:
-    platforms = transfer.blob.filename.removesuffix(".whl").rpartition("-")[2].split(".")
+def _run_pip(blob: Blob, work: Path, pause: Callable[[float], None]) -> str:
+    platforms = blob.filename.removesuffix(".whl").rpartition("-")[2].split(".")
     command = [
         *(sys.executable, "-P", "-m", "pip", "download", "--no-deps", "--only-binary=:all:"),
         *("--no-input", "--no-cache-dir", "--disable-pip-version-check", "--progress-bar=off"),
         *(f"--platform={platform}" for platform in platforms),
         *(f"--dest={work / 'wheels'}", f"--requirement={work / 'wanted.txt'}"),
     ]
+    # pip spools downloads to the temp folder, which is often too small.
     environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(work))
     with (work / "log").open("w+", errors="replace") as log:
         process = subprocess.Popen(
@@ -46,7 +38,7 @@ def _run_pip(transfer: Transfer, work: Path) -> str:
         )
         try:
             while process.poll() is None:
-                transfer.pause(0.05)
+                pause(0.05)
         finally:
             process.kill()
             process.wait()
@@ -63,4 +55,4 @@ def _failure(requirement: str, log: str) -> Exception:
         return IntegrityError(f"pip's {requirement} is altered: {hashes}")
     errors = [line for line in lines if line.startswith("ERROR")] or lines[-1:]
     retries = [line for line in lines if "Retrying" in line]
-    return NotHereError(f"pip cannot get {requirement}: {' '.join(retries[-1:] + errors[-2:])}")
+    return SdkpackError(f"pip cannot get {requirement}: {' '.join(retries[-1:] + errors[-2:])}")

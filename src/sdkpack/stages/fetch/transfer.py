@@ -5,9 +5,9 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from sdkpack.installer.files import read_chunks
+from sdkpack.containers import HEAD_BYTES, web_page_title
+from sdkpack.installer.files import hash_file, read_chunks
 from sdkpack.model import Advance, Blob, Chunk, IntegrityError, SdkpackError
-from sdkpack.plugins import HEAD_BYTES, web_page_title
 
 
 class CancelledError(Exception):
@@ -58,6 +58,10 @@ class Transfer:
                 self._count(chunk)
 
     def confirm(self, origin: str) -> None:
+        if self.blob.md5 and self.size and (md5 := hash_file(self.path, "md5")) != self.blob.md5:
+            raise IntegrityError(
+                f"{origin} is altered: its MD5 is {md5}, but the vendor's is {self.blob.md5}"
+            )
         if self.complete or (self.blob.sha256 is None and self.size):
             return
         expected = self.blob.exact_size

@@ -3,16 +3,23 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from sdkpack.containers import blaming
+from sdkpack.installer.errors import some
+from sdkpack.installer.files import free_space
 from sdkpack.installer.manifest import Input, Part, version_key
 from sdkpack.model import Blob, Component, Lock, Manifest, Members, Reporter, Sink
-from sdkpack.plugins import blaming
 from sdkpack.stages.layout import additions, checks
-from sdkpack.stages.layout.intake import Intake
+from sdkpack.stages.layout.intake import Intake, within_limits
+from sdkpack.stages.layout.spool import Spooler
 from sdkpack.stages.layout.tree import Tree
+from sdkpack.stages.layout.windows_names import WindowsNames
 
+# Free space, in sizes of the inputs, that holds both their plain bytes and the output.
+_SPOOL_ROOM = 10
 _GLIBC = re.compile(r"(ld-linux.*|ld64|lib(c|m|dl|rt|pthread|util|resolv|anl|mvec))\.so.*")
 
 
@@ -23,6 +30,7 @@ class Supply:
     name: str  # as the user knows it
     size: int
     open_members: Callable[[], Members]
+    slow: bool = False
 
 
 def lay_out(
@@ -30,17 +38,18 @@ def lay_out(
     supplies: Mapping[str, Supply],
     sinks: Sequence[Sink],
     scratch: Path,
+    threads: int,
     reporter: Reporter,
 ) -> Manifest:
     """Feeds the sinks every entry of the tree. `supplies` is keyed by input."""
-    tree = Tree(sinks)
+    windows = WindowsNames() if lock.for_windows else None
+    tree = Tree(sinks, windows)
     intakes = [(blob, Intake(lock, blob, tree, scratch)) for blob in lock.blobs]
-    for blob, intake in intakes:
-        supply = supplies[blob.input]
-        with blaming(supply.name):
-            intake.run(supply.open_members)
-        if not intake.licenses:
-            reporter.warn(f"{supply.name} holds no licence text where the recipe expects one")
+    _take_in([(supplies[blob.input], intake) for blob, intake in intakes], scratch, threads)
+    if windows:
+        windows.check()
+    if bare := [supplies[b.input].name for b, intake in intakes if not intake.licenses]:
+        reporter.warn(f"no licence text is where the recipe expects one in {some(bare, 3)}")
     outline = {folder for _, intake in intakes for folder in intake.outline}
     components = checks.present_components(lock, tree, outline, reporter)
     additions.add_links(tree, lock)
@@ -53,6 +62,7 @@ def lay_out(
     tree.drop_dangling_links()
     for component in components:
         checks.check_required(lock, tree, component)
+        checks.check_companion(lock, tree, component)
     texts = {path: text for _, intake in intakes for path, text in intake.path_files.items()}
     for rule in lock.layout.path_files:
         if rule.path in texts:
@@ -72,10 +82,22 @@ def lay_out(
     )
 
 
+def _take_in(inputs: Sequence[tuple[Supply, Intake]], scratch: Path, threads: int) -> None:
+    streams = [within_limits(supply.open_members()) for supply, _ in inputs]
+    # The first is due at once. The others' turn comes in order, so the bytes never vary.
+    ahead = [number for number, (supply, _) in enumerate(inputs) if number and supply.slow]
+    has_room = free_space(scratch) > _SPOOL_ROOM * sum(supply.size for supply, _ in inputs)
+    with closing(Spooler(scratch, threads)) as spooler:
+        for number in ahead if has_room and threads > 1 else ():
+            wanted = inputs[number][1].needs_content
+            streams[number] = spooler.start(str(number), streams[number], wanted)
+        for (supply, intake), members in zip(inputs, streams, strict=True):
+            with blaming(supply.name):
+                intake.run(members, supply.open_members)
+
+
 def _input(blob: Blob, size: int) -> Input:
-    return Input(
-        blob.filename, blob.sha256 or "", size, blob.url or blob.requirement or "", blob.pinned
-    )
+    return Input(blob.filename, blob.sha256 or "", size, blob.origin, blob.pinned)
 
 
 def _part(lock: Lock, tree: Tree, component: Component) -> Part:

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from sdkpack.installer import activation
+from sdkpack.installer import activation, windows_activation
 from sdkpack.installer.manifest import LICENSE_FOLDER
 from sdkpack.model import Component, Entry, Lock
 from sdkpack.model.layout import BASE
@@ -72,6 +72,10 @@ def add_pkgconfig(tree: Tree, lock: Lock, component: Component) -> None:
 
 def add_activation(tree: Tree, lock: Lock) -> None:
     sdk, environment = lock.sdk, lock.layout.environment
+    if lock.for_windows:
+        for name, script in windows_activation.tree_scripts(sdk, environment).items():
+            tree.add_text(name, BASE, script)
+        return
     tree.add_text("activate.sh", BASE, activation.self_locating_script(sdk, environment))
     tree.add_text("deactivate.sh", BASE, activation.deactivate_script(sdk, environment))
     modulefile = activation.modulefile(sdk, lock.version, environment)

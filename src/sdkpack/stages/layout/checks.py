@@ -44,6 +44,22 @@ def check_required(lock: Lock, tree: Tree, component: Component) -> None:
             )
 
 
+def check_companion(lock: Lock, tree: Tree, component: Component) -> None:
+    """Refuses one that links to another generation of a library that the tree has."""
+    for path, elf in tree.elves.items() if component.companion else ():
+        folder = posixpath.dirname(path)
+        if tree.entries[path].component != component.name:
+            continue
+        for name in elf.needed:
+            ours = f"{folder}/{name.partition('.so')[0]}.so" in tree.entries
+            if ours and f"{folder}/{name}" not in tree.entries:
+                raise SdkpackError(
+                    f"{component.name} {component.version} needs {name}, which is from another "
+                    f"release than {lock.sdk} {lock.version}",
+                    f"Choose another version with --with {component.name}=VERSION.",
+                )
+
+
 def check_path_file(tree: Tree, rule: PathFile, content: bytes) -> None:
     variables = rule.variables | {rule.own_folder: f"{_ROOT}/{posixpath.dirname(rule.path)}"}
     links, folders = tree.links, tree.folders()

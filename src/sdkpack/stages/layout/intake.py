@@ -5,12 +5,12 @@ import posixpath
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from sdkpack.installer.files import human_size, read_chunks
-from sdkpack.installer.paths import clean_path
+from sdkpack.installer.paths import clean_path, follow, parents
 from sdkpack.installer.writer import normal_mode
 from sdkpack.model import Blob, Chunk, Entry, IntegrityError, Lock, Member, Members, SdkpackError
 from sdkpack.model.patterns import matches
@@ -27,43 +27,50 @@ class Intake:
     def __init__(self, lock: Lock, blob: Blob, tree: Tree, scratch: Path) -> None:
         self._lock, self._blob, self._tree, self._scratch = lock, blob, tree, scratch
         self._evidence = [e for e in lock.layout.evidence if matches(blob.input, (e.input,))]
-        self._hard_links: dict[str, list[tuple[str, Place]]] = defaultdict(list)
+        self._hard_links: dict[str, list[str]] = defaultdict(list)
+        self._links: dict[str, str] = {}
+        self._links_to_copy: list[str] = []  # a tree for Windows has no links
         self.router = Router(lock, blob.input)
         self.licenses: dict[str, bytes] = {}  # by member
         self.path_files: dict[str, bytes] = {}  # by place in the tree
         self.outline: set[str] = set()  # the upper folders, for error messages
 
-    def run(self, open_members: Callable[[], Members]) -> None:
-        unpacked = 0
-        with closing(open_members()) as members:
-            for count, member in enumerate(members):
-                unpacked += member.size
-                if count >= MAX_MEMBERS or unpacked > MAX_UNPACKED_BYTES:
-                    raise SdkpackError(
-                        f"it holds over {MAX_MEMBERS} members or {human_size(MAX_UNPACKED_BYTES)}",
-                        "No toolkit is that large. Check that it is the file you meant.",
-                    )
+    def needs_content(self, member: Member) -> bool:
+        name = clean_path(member.path)
+        return (
+            self.router.wanted(name) is not None
+            or matches(name, self._lock.layout.licenses)
+            or any(e.content and re.search(e.member, name) for e in self._evidence)
+        )
+
+    def run(self, members: Members, open_again: Callable[[], Members]) -> None:
+        with closing(members):
+            for member in members:
                 self._take(member, clean_path(member.path))
-        if self._hard_links:
-            self._copy_hard_links(open_members)
+        if self._hard_links or self._links_to_copy:
+            self._copy_links(open_again)
 
     def _take(self, member: Member, name: str) -> None:
         if member.kind == "folder" or not name:
             return
         self.outline.add("/".join(name.split("/")[:2]))
         member = self._weigh_evidence(member, name)
+        if member.kind == "link":
+            self._links[name] = member.target
         if member.kind == "file" and matches(name, self._lock.layout.licenses):
             self.licenses[name] = _text(member)
         elif (place := self.router.wanted(name)) is None:
             return
         elif member.kind == "file":
             self._add_file(member, name, place)
+        elif member.kind == "link" and self._lock.for_windows:
+            self._links_to_copy.append(name)
         elif member.kind == "link":
             target = self.router.link_target(name, member.target, place)
             entry = self._entry(name, place)
             self._tree.add_link(dataclasses.replace(entry, kind="link", mode=0o777, target=target))
         elif member.kind == "hardlink":
-            self._hard_links[clean_path(member.target)].append((name, place))
+            self._hard_links[clean_path(member.target)].append(name)
         else:
             raise SdkpackError(f"unsafe member {name}: it is a device, socket or pipe", RECIPE_HINT)
 
@@ -110,25 +117,48 @@ class Intake:
                 raise _another(evidence.what, found[1], evidence.expect, name)
         return member
 
-    def _copy_hard_links(self, open_members: Callable[[], Members]) -> None:
-        """A hard link's content has gone by, perhaps unwanted, so a second pass fetches it."""
+    def _copy_links(self, open_members: Callable[[], Members]) -> None:
+        """A link's content has gone by, perhaps unwanted, so a second pass fetches it."""
+        ends: dict[str, list[str]] = defaultdict(list)
+        for name in self._links_to_copy:
+            if end := follow(name, self._links):
+                ends[end].append(name)
         with closing(open_members()) as members:
             for member in members:
-                wanted = self._hard_links.pop(clean_path(member.path), [])
-                if not wanted:
-                    continue
+                path = clean_path(member.path)
+                names = self._hard_links.pop(path, [])
                 if member.kind != "file":
-                    for name, _ in wanted:
+                    for name in names:
                         self._take(member, name)
                     continue
-                with tempfile.TemporaryFile(dir=self._scratch) as spool:
-                    spool.writelines(member.content)
-                    for name, place in wanted:
-                        spool.seek(0)
-                        copy = dataclasses.replace(member, content=read_chunks(spool))
-                        self._add_file(copy, name, place)
-        for target, ((name, _), *_) in self._hard_links.items():
+                for top in (path, *parents(path)):
+                    names += [link + path[len(top) :] for link in ends.get(top, ())]
+                self._add_copies(member, names)
+        for target, (name, *_) in self._hard_links.items():
             raise IntegrityError(f"{name} is a hard link to {target}, which it lacks", RECIPE_HINT)
+
+    def _add_copies(self, member: Member, names: Sequence[str]) -> None:
+        places = {name: place for name in names if (place := self.router.wanted(name))}
+        if not places:
+            return
+        with tempfile.TemporaryFile(dir=self._scratch) as spool:
+            spool.writelines(member.content)
+            for name, place in places.items():
+                spool.seek(0)
+                self._add_file(dataclasses.replace(member, content=read_chunks(spool)), name, place)
+
+
+def within_limits(members: Members) -> Members:
+    unpacked = 0
+    with closing(members):
+        for count, member in enumerate(members):
+            unpacked += member.size
+            if count >= MAX_MEMBERS or unpacked > MAX_UNPACKED_BYTES:
+                raise SdkpackError(
+                    f"it holds over {MAX_MEMBERS} members or {human_size(MAX_UNPACKED_BYTES)}",
+                    "No toolkit is that large. Check that it is the file you meant.",
+                )
+            yield member
 
 
 def _text(member: Member) -> bytes:

@@ -1,12 +1,11 @@
 """Applies layout rules to one input's member names. Pure."""
 
 import posixpath
-import re
 from dataclasses import dataclass
 
 from sdkpack.installer.paths import clean_path
 from sdkpack.model import Lock
-from sdkpack.model.patterns import glob_regex, matches
+from sdkpack.model.patterns import below, matches
 
 
 @dataclass(frozen=True)
@@ -20,20 +19,13 @@ class Router:
         self._layout = lock.layout
         self._moves = sorted(lock.layout.moves.items(), key=lambda move: -len(move[0]))
         self._selected = {component.name: component for component in lock.components}
-        rules = [rule for rule in lock.layout.rules if matches(input_name, (rule.input,))]
-        self._rules = [
-            (re.compile(glob_regex(rule.folder.strip("/")) + "/" if rule.folder else ""), rule)
-            for rule in rules
-        ]
-        self.components = {rule.component for rule in rules if rule.component}
+        self._rules = [rule for rule in lock.layout.rules if matches(input_name, (rule.input,))]
+        self.components = {rule.component for rule in self._rules if rule.component}
 
     def place(self, member: str) -> Place | None:
         """Where the rules put `member`, whether or not its component is in this build."""
-        for folder, rule in self._rules:
-            if not (found := folder.match(member)):
-                continue
-            rest = member[found.end() :]
-            if rule.only and not matches(rest, rule.only):
+        for rule in self._rules:
+            if (rest := below(member, rule.folder, rule.only)) is None:
                 continue
             if rule.component is None:
                 return None

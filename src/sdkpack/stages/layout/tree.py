@@ -11,19 +11,28 @@ from sdkpack.installer.manifest import MANIFEST_NAME
 from sdkpack.installer.paths import clean_path, follow, parents
 from sdkpack.model import Chunk, Entry, SdkpackError, Sink
 from sdkpack.stages.layout.elf import Elf, ElfProbe
+from sdkpack.stages.layout.windows_names import WindowsNames, windows_mode
 
 RECIPE_HINT = "The input is not laid out as the recipe expects; see docs/formats.md to adapt it."
 
 
 class Tree:
-    def __init__(self, sinks: Sequence[Sink]) -> None:
-        self._sinks = sinks
+    def __init__(self, sinks: Sequence[Sink], windows: WindowsNames | None) -> None:
+        self._sinks, self._windows = sinks, windows
         self.entries: dict[str, Entry] = {}
         self.elves: dict[str, Elf] = {}
         # A file that two components hold has one owner; the other then needs that one.
         self.borrows: dict[str, set[str]] = defaultdict(set)
 
     def add_file(self, entry: Entry, content: Iterable[Chunk]) -> None:
+        if self._windows:
+            if (path := self._windows.spelling(entry.path)) is None:
+                return
+            if path != entry.path and path in self.entries:
+                if hash_chunks(content) != self.entries[path].sha256:
+                    self._windows.problems.append(f"{path} and {entry.path} differ only in case")
+                return
+            entry = dataclasses.replace(entry, path=path, mode=windows_mode(path))
         if entry.path in self.entries:
             self._repeat(dataclasses.replace(entry, sha256=hash_chunks(content)))
             return

@@ -1,6 +1,6 @@
 """Resolve: a request and the catalog give a lock. Needs neither network nor cache."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar, cast, get_args
 
 import msgspec
@@ -12,6 +12,7 @@ from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Evidence, Layout, Rule
 from sdkpack.model.lock import FORMAT, Compression
 from sdkpack.model.patterns import matches
+from sdkpack.model.repack import Repack
 from sdkpack.stages.resolve.offer import Offer, make_offer
 from sdkpack.stages.resolve.selection import Choice, needs_of, read_wishes, select
 
@@ -28,16 +29,20 @@ def resolve(
     offer = make_offer(catalog, release, platform, source, wishes.named)
     chosen, lacks = select(offer, wishes)
     recipe, variables = release.recipe, _variables(offer)
-    files = {file.input: file for name in chosen for file in offer.files_of(name)}
+    # Companions go last, so that they can be decoded while the SDK's own files are packed.
+    ordered = sorted(chosen, key=lambda name: name in offer.companion_versions)
+    files = {file.input: file for name in ordered for file in offer.files_of(name)}
+    usual_layout = recipe.platform_layouts.get(platform, recipe.layout)
+    licenses = recipe.sources[source].licenses + recipe.companion_licenses
 
     def concerned(item: Rule | Evidence) -> bool:
         return any(matches(name, (item.input,)) for name in files)
 
     layout = msgspec.structs.replace(
-        recipe.layout,
+        usual_layout,
         rules=tuple(filter(concerned, offer.rules)),
-        licenses=recipe.layout.licenses + recipe.sources[source].licenses,
-        evidence=tuple(filter(concerned, recipe.layout.evidence)),
+        licenses=usual_layout.licenses + licenses,
+        evidence=tuple(filter(concerned, usual_layout.evidence)),
     )
     components = (_base(release), *(_component(offer, *item) for item in chosen.items()))
     origin = f"the recipe {recipe.name}"
@@ -50,12 +55,14 @@ def resolve(
         compression="balanced",
         build_number=0,
         zstd=zstd.zstd_version,
-        blobs=tuple(files[name].blob for name in sorted(files)),
+        blobs=tuple(file.blob for file in files.values()),
         components=tuple(_expanded(item, Component, variables, origin) for item in components),
         layout=_expanded(layout, Layout, variables, origin),
-        facts=release.table.facts,
+        facts=release.table.facts | {f"{n}_note": f.note for n, f in files.items() if f.note},
         runtime=_runtime(catalog, platform),
         lacks=tuple(lacks),
+        repack=release.repack
+        and _expanded(_repack(release.repack, offer, chosen), Repack, variables, origin),
     )
     return with_options(lock, request)
 
@@ -75,6 +82,20 @@ def with_options(lock: Lock, request: Request) -> Lock:
     )
 
 
+def _repack(recipe: Repack, offer: Offer, chosen: Collection[str]) -> Repack:
+    where = (offer.release.version, offer.platform)
+    targets = (
+        msgspec.structs.replace(
+            target,
+            copies=tuple(copy for copy in target.copies if copy.applies(*where)),
+            requirements=tuple(item for item in target.requirements if item.applies(*where)),
+        )
+        for target in recipe.targets
+        if target.companion in (None, *chosen)
+    )
+    return Repack(recipe.name, recipe.kind, tuple(targets))
+
+
 def _runtime(catalog: Catalog, platform: str) -> tuple[Blob, ...]:
     """The newest Python in the tables. Every lock has it, so that any lock can give a bundle."""
     tables = (catalog.table(RUNTIME_TABLE, v) for v in reversed(catalog.versions(RUNTIME_TABLE)))
@@ -84,10 +105,11 @@ def _runtime(catalog: Catalog, platform: str) -> tuple[Blob, ...]:
 
 def _variables(offer: Offer) -> dict[str, str]:
     recipe = offer.release.recipe
-    variables = version_variables(offer.release.version) | recipe.platforms[offer.platform]
+    own = recipe.platforms[offer.platform]
+    variables = version_variables(offer.release.version) | {"source": offer.source} | own
     for name, version in offer.companion_versions.items():
         variables |= version_variables(version, f"{name}_")
-    for name, text in recipe.variables.items():
+    for name, text in (recipe.variables | own).items():
         variables[name] = expand(text, variables)
     return variables
 

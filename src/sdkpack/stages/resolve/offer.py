@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sdkpack.catalog import Catalog, Release, expand, version_variables
-from sdkpack.catalog.recipes import Companion, ComponentRecipe
+from sdkpack.catalog import Catalog, Release
+from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
 from sdkpack.installer.errors import UsageError, some, suggest
 from sdkpack.installer.manifest import version_key
 from sdkpack.model.layout import Rule
 from sdkpack.model.patterns import matches
+from sdkpack.stages.resolve.companions import Matcher
+from sdkpack.stages.resolve.rules import rules_for
 
 
 @dataclass(frozen=True)
@@ -22,19 +24,19 @@ class Offer:
     rules: list[Rule]
     companion_versions: dict[str, str]
 
+    @property
+    def runtime_only(self) -> bool:
+        limit = self.release.recipe.sources[self.source].runtime_only_before
+        return version_key(self.release.version) < version_key(limit)
+
     def files_of(self, component: str) -> list[File]:
         inputs = tuple(rule.input for rule in self.rules if rule.component == component)
         return [file for file in self.files if matches(file.input, inputs)]
 
     def has(self, component: str) -> bool:
+        if self.runtime_only and self.components[component].profile != "runtime":
+            return False
         return bool(self.files_of(component))
-
-
-def applies(version: str, limits: Rule | ComponentRecipe) -> bool:
-    key = version_key(version)
-    return version_key(limits.since) <= key and (
-        not limits.before or key < version_key(limits.before)
-    )
 
 
 def sources_of(release: Release, platform: str) -> list[str]:
@@ -53,53 +55,39 @@ def platforms_of(release: Release) -> list[str]:
 
 
 def make_offer(
-    catalog: Catalog, release: Release, platform: str, source: str, wishes: Mapping[str, str]
+    catalog: Catalog,
+    release: Release,
+    platform: str,
+    source: str,
+    wishes: Mapping[str, str] | None = None,
 ) -> Offer:
-    """`wishes` maps a companion to the start of the version that the user asked for."""
+    """`wishes` maps each named component to the start of a version, if the user gave one.
+
+    With wishes, companions that come only on request are looked up only if they are named.
+    """
     recipe, sources = release.recipe, sources_of(release, platform)
     if source not in recipe.sources:
         raise UsageError(f"unknown source {source!r}", suggest(source, ["auto", *recipe.sources]))
     if source not in sources:
+        can_be_added = release.table.manifest and source == recipe.publishing.archives_source
         raise UsageError(
-            f"{release.id} has no {source} for {platform}", f"Its sources there: {some(sources)}."
+            f"{release.id} has no {source} for {platform}",
+            f"Its sources there: {some(sources)}."
+            + (f" `sdkpack catalog --sdk {release.id}` adds {source}." if can_be_added else ""),
         )
-    components = {n: c for n, c in recipe.components.items() if applies(release.version, c)}
+    components = {
+        name: component
+        for name, component in recipe.components.items()
+        if component.applies(release.version, platform)
+    }
     files, versions = release.table.find(source, platform), {}
+    inputs, matcher = [file.input for file in files], Matcher(catalog, release, platform, source)
     for name, component in components.items():
-        if component.companion:
-            fitting = _fitting(catalog, component.companion, release, source, platform)
-            wish = wishes.get(name, "")
-            allowed = [v for v in fitting if not wish or f"{v}.".startswith(f"{wish}.")]
-            if wish and not allowed:
-                pairs = _pairs(catalog, name, component.companion, release, source, platform)
-                raise UsageError(
-                    f"no {name} {wish} fits {release.id} ({platform}, from {source})",
-                    f"Valid pairs: {pairs}.",
-                )
-            if allowed:
-                usual = release.table.companions.get(name, "")
-                versions[name] = usual if usual in allowed else allowed[-1]
-                files += fitting[versions[name]]
-    rules = [rule for rule in recipe.sources[source].rules if applies(release.version, rule)]
+        unasked = component.on_request and wishes is not None and name not in wishes
+        if not component.companion or unasked:
+            continue
+        if found := matcher.choose(name, component.companion, (wishes or {}).get(name, "")):
+            versions[name] = found[0]
+            files += found[1]
+    rules = rules_for(release, platform, source, inputs, list(versions))
     return Offer(release, platform, source, components, files, rules, versions)
-
-
-def _fitting(
-    catalog: Catalog, companion: Companion, release: Release, source: str, platform: str
-) -> dict[str, list[File]]:
-    variant = expand(companion.variant, version_variables(release.version))
-    tables = {v: catalog.table(companion.table, v) for v in catalog.versions(companion.table)}
-    return {
-        v: files for v, table in tables.items() if (files := table.find(source, platform, variant))
-    }
-
-
-def _pairs(
-    catalog: Catalog, name: str, companion: Companion, release: Release, source: str, platform: str
-) -> str:
-    siblings = [other for other in catalog.releases() if other.recipe.name == release.recipe.name]
-    fitting = {
-        other.id: _fitting(catalog, companion, other, source, platform) for other in siblings
-    }
-    pairs = [f"{sdk} with {name} {some(versions)}" for sdk, versions in fitting.items() if versions]
-    return "; ".join(pairs) or "none"

@@ -16,6 +16,7 @@ class Wishes:
     profile: str | None
     named: dict[str, str]  # component: the start of a version, or ""
     unwanted: list[str]
+    default: bool  # no components were given
 
 
 @dataclass(frozen=True)
@@ -40,29 +41,34 @@ def read_wishes(request: Request) -> Wishes:
     if both := named.keys() & set(unwanted):
         raise UsageError(f"{some(sorted(both))} is both asked for and left out", "Choose one.")
     profile = profiles[-1] if profiles else None if asked else DEFAULT_PROFILE
-    return Wishes(profile, named, unwanted)
+    return Wishes(profile, named, unwanted, not asked)
 
 
 def needs_of(offer: Offer, name: str, development: bool) -> dict[str, str]:
     component = offer.components[name]
     needs = component.needs | (component.development_needs if development else {})
-    return {need: why for need, why in needs.items() if need in offer.components}
+    known = {n: why for n, why in (needs | component.wants).items() if n in offer.components}
+    return {need: why for need, why in known.items() if need in needs or offer.has(need)}
 
 
 def select(offer: Offer, wishes: Wishes) -> tuple[dict[str, Choice], list[str]]:
     """The chosen components, and those of the profile that the source lacks."""
     _check_names(offer, wishes)
-    slim = wishes.profile == "runtime"
+    slim = wishes.profile == "runtime" or offer.runtime_only
+    repack = offer.release.repack
+    listed = repack.components if repack and wishes.default else ()
     roots = {
         name: Choice("asked for", not slim or offer.components[name].profile != "runtime", True)
         for name in sorted(wishes.named)
     }
     lacks = []
     for name, component in offer.components.items():
-        if name in roots or name in wishes.unwanted or not _in_profile(component, wishes.profile):
+        usual = name in listed if listed else _in_profile(component, wishes.profile)
+        if name in roots or name in wishes.unwanted or not usual:
             continue
         if offer.has(name):
-            roots[name] = Choice(f"in the profile {wishes.profile}", not slim)
+            where = repack.name if repack and listed else f"the profile {wishes.profile}"
+            roots[name] = Choice(f"in {where}", not slim)
         elif not component.optional:
             lacks.append(name)
     chosen: dict[str, Choice] = {}
@@ -84,7 +90,9 @@ def select(offer: Offer, wishes: Wishes) -> tuple[dict[str, Choice], list[str]]:
 
 
 def _in_profile(component: ComponentRecipe, profile: str | None) -> bool:
-    return profile is not None and PROFILES.index(component.profile) <= PROFILES.index(profile)
+    if profile is None or component.on_request:
+        return False
+    return PROFILES.index(component.profile) <= PROFILES.index(profile)
 
 
 def _closure(offer: Offer, root: str, choice: Choice) -> dict[str, Choice]:
@@ -107,7 +115,8 @@ def _check_names(offer: Offer, wishes: Wishes) -> None:
     for name, version in wishes.named.items():
         if name not in offer.components:
             raise UsageError(
-                f"{offer.release.id} has no {name}", f"See `sdkpack show {offer.release.id}`."
+                f"{offer.release.id} has no {name} for {offer.platform}",
+                f"See `sdkpack show {offer.release.id}`.",
             )
         if version and not offer.components[name].companion:
             raise UsageError(

@@ -1,0 +1,76 @@
+"""7z archives, alone or behind a Windows program that would unpack them. That is never run."""
+
+import stat
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from isal import isal_zlib
+
+from sdkpack.extractors.compression import FETCH_AGAIN
+from sdkpack.extractors.sevenzip_decode import decode_block, find_program, through_program
+from sdkpack.extractors.sevenzip_index import MAGIC, Block, Item, read_index
+from sdkpack.extractors.streams import read_ahead
+from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
+from sdkpack.model import Advance, Chunk, ChunkReader, Extractor, IntegrityError, Member, Members
+
+_MAX_LINK_BYTES = 4096
+
+
+class SevenZipExtractor(Extractor):
+    name = "7z"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return head.startswith((MAGIC, b"MZ"))
+
+    def describe(self, path: Path) -> dict[str, str]:
+        index = read_index(path)
+        return {
+            "archive at": str(index.offset),
+            "blocks": str(len(index.blocks)),
+            "decoder": find_program() or "py7zr",
+        }
+
+    def members(self, path: Path, advance: Advance) -> Members:
+        index = read_index(path)
+        for item in index.empty:
+            yield _member(item, iter(()))
+        if program := find_program():
+            yield from _members(index.blocks, through_program(program, path), advance)
+            return
+        for block in index.blocks:  # one of which nothing is wanted is never decoded
+            yield from _members([block], decode_block(path, block), advance)
+
+
+def _members(
+    blocks: Sequence[Block], chunks: Generator[Chunk, None, None], advance: Advance
+) -> Members:
+    with closing(read_ahead(chunks, READ_AHEAD_CHUNKS)) as plain:
+        reader, start = ChunkReader(plain), 0
+        for block in blocks:
+            packed = sum(size for _, size in block.packed)
+            total = sum(item.size for item in block.items) or 1
+            for item in block.items:
+                yield _member(item, _content(reader, start, item))
+                start += item.size
+                advance(item.size * packed // total)
+
+
+def _content(reader: ChunkReader, start: int, item: Item) -> Iterator[Chunk]:
+    reader.seek(start)
+    crc = size = 0
+    for chunk in reader.take(item.size):
+        crc, size = isal_zlib.crc32(chunk, crc), size + len(chunk)
+        yield chunk
+    if size != item.size or item.crc not in (None, crc):
+        raise IntegrityError(f"altered: {item.path} fails its checksum", FETCH_AGAIN)
+
+
+def _member(item: Item, content: Iterator[Chunk]) -> Member:
+    if stat.S_ISDIR(item.mode):
+        return Member(item.path, "folder")
+    if stat.S_ISLNK(item.mode) and item.size <= _MAX_LINK_BYTES:
+        return Member(item.path, "link", target=b"".join(content).decode(errors="surrogateescape"))
+    if stat.S_IFMT(item.mode) not in (0, stat.S_IFREG):
+        return Member(item.path, "special")
+    return Member(item.path, "file", stat.S_IMODE(item.mode), item.size, content=content)

@@ -1,0 +1,158 @@
+"""`catalog`: a new release, from a vendor's manifest or installer, into a site's own tables."""
+
+import dataclasses
+import difflib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from sdkpack.api.site import Site
+from sdkpack.catalog.additions import INSTALLER_SOURCE, Addition, from_manifest, named_like
+from sdkpack.catalog.redist import parse_redist
+from sdkpack.catalog.tables import File
+from sdkpack.containers import blaming, extractor_for
+from sdkpack.installer.errors import some, suggest
+from sdkpack.installer.files import hash_file, replace_file
+from sdkpack.installer.manifest import VERSION_PATTERN
+from sdkpack.installer.text import decode, read_limited
+from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
+from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert
+from sdkpack.model.platforms import platform_named
+from sdkpack.settings import Settings, load_settings
+from sdkpack.stages.fetch import fetch
+
+
+@dataclass(frozen=True)
+class Catalogued:
+    product: str
+    version: str
+    table: Path
+    added: list[str]  # file names
+    repinned: list[str]
+    diff: str  # empty if the tables had it all
+
+
+def add_to_catalog(
+    file: Path | str | None = None,
+    *,
+    sdk: str | None = None,
+    platform: str | None = None,
+    url: str | None = None,
+    repin: bool = False,
+    dry_run: bool = False,
+    settings: Settings | None = None,
+    reporter: Reporter | None = None,
+) -> Catalogued:
+    """Write what `file` pins into the last of the site's meta folders.
+
+    With no file, the manifest is fetched: from `url`, or as the tables pin it for `sdk`.
+    """
+    settings = settings or load_settings()
+    if not settings.meta:
+        raise UsageError("no folder is named for the site's tables", "Pass --meta DIR.")
+    existing = [folder for folder in settings.meta if folder.exists()]
+    site = Site(dataclasses.replace(settings, meta=existing), reporter)
+    addition = _read(Path(file) if file else None, (sdk or "").lower(), platform, url or "", site)
+    if not re.match(VERSION_PATTERN, addition.version):
+        raise UsageError(f"{addition.version!r} is not a version", "Pass --sdk NAME-VERSION.")
+    added, repinned = _news(addition, repin, site)
+    path = settings.meta[-1] / addition.product / f"{addition.version}.toml"
+    old = new = decode(read_limited(path, MAX_DOCUMENT_BYTES), path) if path.exists() else ""
+    if added or repinned:
+        from sdkpack.catalog.editing import with_files  # tomlkit is slow to import
+
+        new = with_files(old, [*added, *repinned])
+    if new != old and not dry_run:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, new.encode())
+    diff = difflib.unified_diff(old.splitlines(True), new.splitlines(True), str(path), str(path))
+    names = [file.name for file in added], [file.name for file in repinned]
+    return Catalogued(addition.product, addition.version, path, *names, "".join(diff))
+
+
+def _read(path: Path | None, sdk: str, platform: str | None, url: str, site: Site) -> Addition:
+    product, version = "", ""
+    if sdk:
+        product = next((name for name in site.catalog.recipes if sdk.startswith(f"{name}-")), "")
+        if not product:
+            forms = (f"{name}-VERSION" for name in site.catalog.recipes)
+            raise UsageError(f"{sdk!r} is not a whole release's name", suggest(sdk, forms))
+        version = sdk.removeprefix(f"{product}-")
+    if path is None:
+        pin = None if url else site.catalog.table(product, version).manifest
+        if not (url := url or (pin.url if pin else "")):
+            raise UsageError(
+                f"the tables pin no manifest for {sdk}" if sdk else "there is nothing to add",
+                "Give a manifest or an installer, or a manifest's --url.",
+            )
+        fields = {"input": "manifest", "filename": "manifest.json", "container": "json", "url": url}
+        blob = convert(fields | {"sha256": pin and pin.sha256}, Blob, "--url")
+        if not pin:
+            site.cache.note(blob.key, "")  # what was there before may since have been replaced
+        path = fetch([blob], site.cache, site.settings, site.reporter)[blob.input].path
+    elif not path.is_file():
+        raise UsageError(f"{path} is not a file", "Check the path, or give a URL with --url.")
+    with path.open("rb") as stream:
+        is_json = re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*\{", stream.read(256))
+    if not is_json:
+        return _installer(path, product, version, platform, url, site)
+    manifest = parse_redist(read_limited(path, MAX_DOCUMENT_BYTES), url or path.name)
+    return from_manifest(manifest, version, url, site.catalog)
+
+
+def _installer(
+    path: Path, product: str, version: str, platform: str | None, url: str, site: Site
+) -> Addition:
+    with blaming(path):
+        extractor = extractor_for(path)
+        extractor.describe(path)
+    named_product, named_version, named_platform = named_like(path.name, site.catalog)
+    product, version = (product, version) if product else (named_product, named_version)
+    if not product or not (platform or named_platform):
+        raise UsageError(
+            f"the name {path.name} does not tell its release and platform",
+            "Pass --sdk NAME-VERSION and --platform.",
+        )
+    row = {
+        "source": INSTALLER_SOURCE,
+        "platform": platform_named(platform or named_platform),
+        "input": site.catalog.recipes[product].publishing.installer_input,
+        "container": extractor.name,
+        "sha256": hash_file(path),
+        "md5": hash_file(path, "md5"),
+        "size": path.stat().st_size,
+    }
+    file = convert(row | ({"url": url} if url else {"filename": path.name}), File, path)
+    return Addition(product, version, [file])
+
+
+def _news(addition: Addition, repin: bool, site: Site) -> tuple[list[File], list[File]]:
+    """The files that the tables lack a SHA-256 for, and those that contradict the tables."""
+    known = {
+        file.key: file for file in site.catalog.table(addition.product, addition.version).files
+    }
+    added, repinned, clashes = [], [], []
+    for file in addition.files:
+        old = known.get(file.key)
+        if old is None:
+            added.append(file)
+            continue
+        if file.sha256 in old.blob.hashes:
+            continue
+        changes = {"sha256": file.sha256, "md5": file.md5, "size": file.size, "alternatives": ()}
+        place = {"url": file.url, "filename": None} if file.url else {}
+        updated = msgspec.structs.replace(old, **changes, **place)
+        if old.sha256 or (old.md5 and old.md5 != file.md5):
+            repinned.append(updated)
+            ours = file.sha256 if old.sha256 else file.md5
+            clashes.append(f"\n  {old.name}: pinned as {old.sha256 or old.md5}, now {ours}")
+        else:
+            added.append(updated)
+    if clashes and not repin:
+        raise IntegrityError(
+            f"this contradicts the tables:{some(clashes, 10)}",
+            "If the vendor really replaced the file and you trust the new one, pass --repin.",
+        )
+    return added, repinned

@@ -1,0 +1,81 @@
+"""What every output format is: a sink that leaves finished files in the work folder."""
+
+import os
+from abc import abstractmethod
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sdkpack.installer.files import hash_file
+from sdkpack.installer.manifest import Entry, Manifest
+from sdkpack.model.lock import Lock
+from sdkpack.model.members import Sink, Write
+from sdkpack.model.plan import Artifact, Plan
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A finished artifact that is not visible yet. Its path is relative to the output folder."""
+
+    draft: Path
+    artifact: Artifact
+    merge_as: str = ""  # a folder whose files join others' files, recorded under this name
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """The Python of a bundle."""
+
+    packages: list[tuple[Path, str]]  # each with its sha256
+    python_part: bytes
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    work: Path  # private, and on the same disk as the output folder
+    jobs: int
+    cleanup: ExitStack
+    runtime: Runtime | None = None
+    staged: dict[str, list[Staged]] = field(default_factory=dict)  # by format, as they finish
+
+    @property
+    def lock(self) -> Lock:
+        return self.plan.lock
+
+
+class Emitter(Sink):
+    """One output format. Register a subclass under the entry-point group `sdkpack.emitters`.
+
+    One that needs only the manifest, or another format's files, overrides just `finish`.
+    """
+
+    # The least and the usual that this format takes on disk, as shares of its compressed inputs.
+    least_size = 0.3
+    usual_size = 1.0
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @classmethod
+    def made_from(cls, plan: Plan) -> tuple[str, ...]:
+        """Formats that must be in `job.staged` before `finish`. May refuse the plan."""
+        return ()
+
+    def file(self, entry: Entry) -> AbstractContextManager[Write]:
+        return nullcontext(lambda _: None)
+
+    def link(self, entry: Entry) -> None:
+        """Takes a symbolic link."""
+
+    @abstractmethod
+    def finish(self, manifest: Manifest) -> list[Staged]: ...
+
+
+def stage_file(draft: Path, format_name: str, name: str, sha256: str = "") -> Staged:
+    with draft.open("rb+") as stream:
+        os.fsync(stream.fileno())
+    draft.chmod(0o644)
+    return Staged(
+        draft, Artifact(format_name, Path(name), sha256 or hash_file(draft), draft.stat().st_size)
+    )

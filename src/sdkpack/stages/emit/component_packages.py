@@ -1,0 +1,103 @@
+"""sdkpack's own packages: one for each component, and a metapackage that pins them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sdkpack.installer import activation, windows_activation
+from sdkpack.installer.manifest import MANIFEST_NAME, Part, version_key
+from sdkpack.installer.trees import conda_folder
+from sdkpack.model import Chunk, Entry, Manifest, Write
+from sdkpack.model.layout import BASE
+from sdkpack.stages.emit.packaging import Metadata, Package, Packaging, license_name
+
+
+class ComponentPackages(Packaging):
+    @property
+    def _folder(self) -> str:
+        return conda_folder(self.job.lock.sdk)
+
+    def _of(self, component: str) -> Package:
+        return self.package(self.components[component].package, self.components[component].version)
+
+    @contextmanager
+    def file(self, entry: Entry) -> Iterator[Write]:
+        package = self._of(entry.component)
+        with package.file(f"{self._folder}/{entry.path}", entry.mode, entry.size) as write:
+            if (name := license_name(entry)) is None:
+                yield write
+                return
+
+            def write_and_keep(chunk: Chunk) -> None:
+                package.licenses.setdefault(name, bytearray()).extend(chunk)
+                write(chunk)
+
+            yield write_and_keep
+
+    def link(self, entry: Entry) -> None:
+        self._of(entry.component).link(f"{self._folder}/{entry.path}", entry.target)
+
+    def finish(self, manifest: Manifest) -> list[Package]:
+        for entry in manifest.files:
+            self._of(entry.component).record(f"{self._folder}/{entry.path}", entry, manifest)
+        for path, script in self._hooks(manifest).items():
+            self._of(BASE).add_file(f"etc/conda/{path}", script.encode())
+        exports = []
+        for part in manifest.components:
+            metadata = self._metadata(part, manifest)
+            exports += metadata.run_exports
+            self._of(part.name).close(metadata)
+        packages = [self._of(part.name) for part in manifest.components]
+        return [*packages, self._metapackage(manifest, packages, exports)]
+
+    def _hooks(self, manifest: Manifest) -> dict[str, str]:
+        sdk, environment = manifest.sdk, manifest.environment
+        if self.job.lock.for_windows:
+            return windows_activation.conda_hooks(sdk, environment, self._folder)
+        return {
+            f"activate.d/sdkpack-{sdk}.sh": activation.conda_hook(sdk, environment, self._folder),
+            f"deactivate.d/sdkpack-{sdk}.sh": activation.deactivate_script(sdk, environment),
+        }
+
+    def _metadata(self, part: Part, manifest: Manifest) -> Metadata:
+        component, package = self.components[part.name], self._of(part.name)
+        depends = [self._dependency(part.name, need) for need in part.needs]
+        has_library = any(str(row["_path"]).endswith((".so", ".dll")) for row in package.paths)
+        export = f"{part.package} >={part.version},<{_next_major(part.version)}"
+        return Metadata(
+            depends=depends + ([f"__glibc >={part.glibc}"] if part.glibc else []),
+            constrains=list(component.constrains),
+            license=part.license,
+            summary=f"{component.summary} ({manifest.sdk} {manifest.version})"
+            if not component.companion
+            else component.summary,
+            run_exports=[export] if has_library else [],
+            fullness=len(package.paths),
+        )
+
+    def _dependency(self, dependent: str, name: str) -> str:
+        need = self.components[name]
+        if self.components[dependent].companion or need.companion:
+            return f"{need.package} >={version_key(need.version)[0]},<{_next_major(need.version)}"
+        # Any build from the same source will do, so a slim and a full one can be mixed.
+        return f"{need.package} {need.version} {self.job.lock.source.replace('-', '_')}_*"
+
+    def _metapackage(
+        self, manifest: Manifest, packages: list[Package], exports: list[str]
+    ) -> Package:
+        package = self.package(self.job.lock.metapackage, manifest.version)
+        package.add_file(f"{self._folder}/{MANIFEST_NAME}", manifest.to_bytes())
+        metadata = Metadata(
+            depends=[f"{p.name} {p.version} {p.build}" for p in packages],
+            constrains=[],
+            license=" AND ".join(sorted({part.license for part in manifest.components})),
+            summary=manifest.title,
+            run_exports=exports,
+            fullness=len(manifest.files),
+            degraded=manifest.degraded,
+        )
+        package.close(metadata)
+        return package
+
+
+def _next_major(version: str) -> str:
+    return f"{version_key(version)[0] + 1}.0a0"

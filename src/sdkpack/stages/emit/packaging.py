@@ -1,0 +1,96 @@
+"""Which conda package each file goes into, and what each package declares.
+
+Writing a package is someone else's job, so every backend gives the same files.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from sdkpack.installer.manifest import LICENSE_FOLDER
+from sdkpack.installer.paths import follow
+from sdkpack.model import Entry, Job, Manifest, Sink, Write
+
+HASH_DIGITS = 10
+_NO_CONTENT = hashlib.sha256().hexdigest()
+
+
+@dataclass(frozen=True)
+class Metadata:
+    depends: list[str]
+    constrains: list[str]
+    license: str
+    summary: str
+    run_exports: list[str]
+    fullness: int
+    degraded: bool = False
+
+
+class Package(ABC):
+    """One package that is being filled."""
+
+    def __init__(self, job: Job, name: str, version: str) -> None:
+        self.job, self.name, self.version = job, name, version
+        self.paths: list[dict[str, object]] = []
+        self.licenses: dict[str, bytearray] = {}
+        self.set_build("0" * HASH_DIGITS)
+
+    @abstractmethod
+    def file(self, path: str, mode: int, size: int) -> AbstractContextManager[Write]: ...
+
+    @abstractmethod
+    def link(self, path: str, target: str) -> None: ...
+
+    @abstractmethod
+    def close(self, metadata: Metadata) -> None:
+        """Finishes the package, and gives it its build string."""
+
+    @property
+    def stem(self) -> str:
+        return f"{self.name}-{self.version}-{self.build}"
+
+    def set_build(self, digest: str) -> None:
+        source, number = self.job.lock.source.replace("-", "_"), self.job.lock.build_number
+        self.build = f"{source}_h{digest[:HASH_DIGITS]}_{number}"
+
+    def record(self, path: str, entry: Entry, manifest: Manifest) -> None:
+        # A link is recorded with its target's hash and size; one to a folder, as empty.
+        end = manifest.by_path.get(follow(entry.path, manifest.links) or "")
+        sha256, size = (end.sha256, end.size) if end else (_NO_CONTENT, 0)
+        self._record(path, "softlink" if entry.kind == "link" else "hardlink", sha256, size)
+
+    def add_file(self, path: str, content: bytes) -> None:
+        with self.file(path, 0o644, len(content)) as write:
+            write(content)
+        self._record(path, "hardlink", hashlib.sha256(content).hexdigest(), len(content))
+
+    def _record(self, path: str, path_type: str, sha256: str, size: int) -> None:
+        self.paths.append(
+            {"_path": path, "path_type": path_type, "sha256": sha256, "size_in_bytes": size}
+        )
+
+
+NewPackage = Callable[[str, str], Package]
+
+
+class Packaging(Sink):
+    def __init__(self, job: Job, new_package: NewPackage) -> None:
+        self.job, self._new_package = job, new_package
+        self.components = {component.name: component for component in job.lock.components}
+        self._packages: dict[str, Package] = {}
+
+    def package(self, name: str, version: str) -> Package:
+        if name not in self._packages:
+            self._packages[name] = self._new_package(name, version)
+        return self._packages[name]
+
+    @abstractmethod
+    def finish(self, manifest: Manifest) -> list[Package]:
+        """The closed packages, each after those that it pins."""
+
+
+def license_name(entry: Entry) -> str | None:
+    name = entry.path.removeprefix(f"{LICENSE_FOLDER}/{entry.component}/")
+    return None if name == entry.path else name

@@ -1,0 +1,59 @@
+"""A repack's packages: other people's names and layout, with no manifest or activation."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+from sdkpack.installer.manifest import version_key
+from sdkpack.model import Entry, Job, Manifest, Write
+from sdkpack.model.repack import Target
+from sdkpack.stages.emit.packaging import Metadata, NewPackage, Package, Packaging, license_name
+from sdkpack.stages.emit.repacking import Repacker, fanned_out
+
+
+class RepackPackages(Packaging):
+    def __init__(self, job: Job, new_package: NewPackage) -> None:
+        super().__init__(job, new_package)
+        self._repacker = Repacker(job.lock)
+
+    def _of(self, target: Target) -> Package:
+        companion = self.components.get(target.companion or "")
+        return self.package(target.name, companion.version if companion else self.job.lock.version)
+
+    def _for(self, entry: Entry) -> Package:
+        return self._of(self._repacker.target_of(entry.component))
+
+    def file(self, entry: Entry) -> AbstractContextManager[Write]:
+        package = self._for(entry)
+        if name := license_name(entry):
+            package.licenses[name] = bytearray()
+            return nullcontext(package.licenses[name].extend)
+        paths = self._repacker.paths(entry)
+        return fanned_out(paths, lambda p: package.file(p, entry.mode, entry.size), self.job.work)
+
+    def link(self, entry: Entry) -> None:
+        """Links wait for the manifest, which tells where each ends."""
+
+    def finish(self, manifest: Manifest) -> list[Package]:
+        for entry in manifest.files:
+            for path in self._repacker.paths(entry) if entry.kind == "file" else ():
+                self._for(entry).record(path, entry, manifest)
+        for entry, path, text in self._repacker.links(manifest):
+            self._for(entry).link(path, text)
+            self._for(entry).record(path, entry, manifest)
+        targets = self._repacker.targets.values()
+        for target in targets:
+            self._of(target).close(self._metadata(target, manifest))
+        return [self._of(target) for target in targets]
+
+    def _metadata(self, target: Target, manifest: Manifest) -> Metadata:
+        parts = [p for p in manifest.components if self._repacker.target_of(p.name) is target]
+        glibc = max((part.glibc for part in parts), key=version_key)
+        return Metadata(
+            depends=[spec for item in target.requirements for spec in item.depends]
+            + ([f"__glibc >={glibc}"] if glibc else []),
+            constrains=[spec for item in target.requirements for spec in item.constrains],
+            license=" AND ".join(sorted({part.license for part in parts})),
+            summary=target.summary,
+            run_exports=list(target.run_exports),
+            fullness=len(self._of(target).paths),
+            degraded=manifest.degraded,
+        )

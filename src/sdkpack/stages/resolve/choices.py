@@ -1,0 +1,31 @@
+"""What `cu118` and `--source auto` mean: the releases and sources to try, best first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sdkpack.catalog import Release
+
+
+@dataclass(frozen=True)
+class Option:
+    release: Release
+    source: str
+    degraded: bool = False
+
+
+def newest_pinned(releases: Sequence[Release], platform: str, source: str) -> Release | None:
+    """Of the releases that have this source, the newest whose files all have a SHA-256."""
+    having = [release for release in releases if release.table.find(source, platform)]
+    pinned = (r for r in having if all(f.blob.pinned for f in r.table.find(source, platform)))
+    return next(pinned, having[0] if having else None)
+
+
+def options(releases: Sequence[Release], platform: str, source: str, names: bool) -> list[Option]:
+    """Never empty. `names` says that components were listed by name, with no profile."""
+    recipe = releases[0].recipe
+    usual = (recipe.auto_for_names if names else ()) or recipe.auto or tuple(recipe.sources)
+    sources = [*usual, *recipe.fallback] if source == "auto" else [source]
+    found = [(release, s) for s in sources if (release := newest_pinned(releases, platform, s))]
+    if not found:  # resolving this one tells the user why
+        return [Option(releases[0], sources[0])]
+    return [Option(r, s, index > 0 and s in recipe.fallback) for index, (r, s) in enumerate(found)]

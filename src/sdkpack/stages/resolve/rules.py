@@ -1,0 +1,51 @@
+"""A recipe's rules for one source, as plain rules about the files that the source offers."""
+
+from collections.abc import Iterator, Sequence
+
+from sdkpack.catalog import Release
+from sdkpack.catalog.recipes import PartPlace, PartRule
+from sdkpack.model.layout import Rule
+from sdkpack.model.patterns import matches
+
+
+def rules_for(
+    release: Release, platform: str, source: str, inputs: Sequence[str], companions: Sequence[str]
+) -> list[Rule]:
+    """In order: the companions' rules, the source's own, and those of the parts that it holds."""
+    recipe, version = release.recipe, release.version
+    rules = [
+        _plain(rule, f"{name}{{,-*}}", rule.folder, rule.component and name)
+        for name in companions
+        for rule in recipe.companion_rules
+        if rule.applies(version, platform)
+    ]
+    rules += [
+        _plain(rule, rule.input, rule.folder, rule.component)
+        for rule in recipe.sources[source].rules
+        if rule.applies(version, platform)
+    ]
+    # A part that turns up before or after its component's time is left to the later rules.
+    untimely = {name for name, item in recipe.components.items() if not item.covers(version)}
+    parts = [
+        r for r in recipe.parts if r.applies(version, platform) and r.component not in untimely
+    ]
+    for place in recipe.sources[source].parts:
+        if place.applies(version, platform):
+            rules += _placed(place, parts, inputs)
+    return rules
+
+
+def _plain(rule: Rule, input_name: str, folder: str, component: str | None) -> Rule:
+    return Rule(input=input_name, folder=folder, only=rule.only, to=rule.to, component=component)
+
+
+def _placed(place: PartPlace, parts: Sequence[PartRule], inputs: Sequence[str]) -> Iterator[Rule]:
+    for name in inputs:
+        for rule in parts:
+            if not matches(name, (place.input.replace("{part}", rule.part),)):
+                continue
+            top = place.folder.replace("{part}", rule.part)
+            yield _plain(rule, name, f"{top}/{rule.folder}".strip("/"), rule.component)
+            # Later rules could never fit, and would have this file fetched for their components.
+            if "{part}" in place.input and not (rule.only or rule.folder):
+                break
