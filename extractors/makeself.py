@@ -1,7 +1,7 @@
 """makeself archives (`.run` files): a shell script followed by compressed tar archives."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -18,11 +18,14 @@ from sdkpack.extractors.streams import read_ahead
 from sdkpack.extractors.tar import tar_members
 from sdkpack.model import (
     Advance,
+    Chunk,
+    ChunkReader,
     Extractor,
     IntegrityError,
     Members,
     SdkpackError,
     read_chunks,
+    tapped,
 )
 
 _ENCRYPTED = (b"-----BEGIN PGP", b"Salted__", b"U2FsdGVk")
@@ -47,11 +50,21 @@ class MakeselfExtractor(Extractor):
         }
 
     def members(self, path: Path, advance: Advance) -> Members:
-        for payload in _read_header(path).payloads:
-            if _start(path, payload).startswith(_ENCRYPTED):
+        with path.open("rb") as stream:
+            chunks = tapped(read_chunks(stream), lambda chunk: advance(len(chunk)))
+            yield from self.nested_members(chunks, path.stat().st_size)
+
+    def nested_members(self, content: Iterable[Chunk], size: int | None) -> Members:
+        reader = ChunkReader(content)
+        header = parse_header(reader.peek(MAX_HEADER_BYTES), size)
+        script = reader.read(header.payloads[0].offset)
+        for payload in header.payloads:
+            if reader.peek(SNIFF_BYTES).startswith(_ENCRYPTED):
                 raise SdkpackError("its payload is encrypted", "Ask for an unencrypted installer.")
-            with closing(read_ahead(_checked(path, payload, advance), 8)) as chunks:
+            with closing(read_ahead(_checked(script, reader, payload), 8)) as chunks:
                 yield from tar_members(chunks)
+        for _ in reader.rest():  # so that the container around this one checks its own sum
+            pass
 
 
 def _read_header(path: Path) -> Header:
@@ -65,22 +78,15 @@ def _start(path: Path, payload: Payload) -> bytes:
         return stream.read(min(SNIFF_BYTES, payload.size))
 
 
-def _checked(path: Path, payload: Payload, advance: Advance) -> Iterator[bytes]:
+def _checked(script: bytes, reader: ChunkReader, payload: Payload) -> Iterator[Chunk]:
     """The payload's bytes; after the last, every checksum in the header must agree."""
     digests = {
         name: Cksum() if name == "cksum" else hashlib.new(name, usedforsecurity=False)
         for name in payload.checksums
     }
-    with path.open("rb") as stream:
-        stream.seek(payload.checked_from)
-        script = stream.read(max(0, payload.offset - payload.checked_from))
-        for digest in digests.values():
-            digest.update(script)
-        for chunk in read_chunks(stream, payload.size):
-            for digest in digests.values():
-                digest.update(chunk)
-            advance(len(chunk))
-            yield chunk
+    for digest in digests.values():
+        digest.update(script[payload.checked_from :])
+    yield from tapped(reader.take(payload.size), *(digest.update for digest in digests.values()))
     for name, digest in digests.items():
         if digest.hexdigest() != payload.checksums[name]:
             raise IntegrityError(

@@ -50,16 +50,18 @@ def is_makeself(head: bytes) -> bool:
     )
 
 
-def parse_header(head: bytes, file_size: int) -> Header:
-    """`head` is the file's first MAX_HEADER_BYTES."""
+def parse_header(head: bytes, file_size: int | None) -> Header:
+    """`head` is the file's first MAX_HEADER_BYTES. A streamed file may not tell its size."""
     # The script ends before the first NUL; a tar payload may hold scripts with the same words.
     script = head.partition(b"\0")[0]
     if script.partition(b"\n")[0].endswith(b"\r"):
         raise IntegrityError(
             "altered: its line ends were converted to CRLF", "Transfer it again, in binary mode."
         )
-    offset = _line_end(head, _header_lines(script), file_size)
+    offset = _line_end(head, _header_lines(script), file_size or len(head))
     script = head[:offset]
+    if file_size is None:
+        file_size = offset + sum(map(int, re.findall(r"\d{1,20}", _field(script, "filesizes"))))
     found = re.search(rb"(?im)^#.*\bmakeself\s+(\d\S*)", script)
     version = found[1].decode(errors="replace") if found else "unknown"
     sizes = _sizes(script, offset, file_size)

@@ -6,7 +6,7 @@ import re
 import stat
 import struct
 import zipfile
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from isal import isal_zlib
 from sdkpack.extractors.compression import FETCH_AGAIN, decode
 from sdkpack.extractors.streams import read_ahead
 from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
+from sdkpack.extractors.zip_stream import streamed_members
 from sdkpack.model import (
     CHUNK,
     Advance,
@@ -54,6 +55,9 @@ class ZipExtractor(Extractor):
                 with closing(_content(path, archive, info)) as content:
                     yield _member(info, content)
                 advance(info.compress_size)
+
+    def nested_members(self, content: Iterable[Chunk], size: int | None) -> Members:
+        return streamed_members(content)
 
 
 class WheelExtractor(ZipExtractor):

@@ -14,7 +14,14 @@ from support.programs import REPOSITORY, CondaClient, run
 from support.servers import Server
 from support.windows import Wine
 
-VENDOR_HOSTS = ("developer.download.nvidia.com", "developer.nvidia.com", "packages.nvidia.com")
+VENDOR_HOSTS = (
+    "developer.download.nvidia.com",
+    "developer.nvidia.com",
+    "packages.nvidia.com",
+    "ascend-repo.",
+    "repo.radeon.com",
+    "repo.amd.com",
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -30,7 +30,7 @@ def rows(path):
 
 
 def test_every_release_platform_and_source_has_a_plan(cli, lock_of):
-    releases = cli.json("list")["releases"]
+    releases = [release for release in cli.json("list")["releases"] if release["sdk"] == "cuda"]
     meant = {release["alias"]: release["version"] for release in releases}
     assert [meant[alias] for alias in ("cu101", "cu110", "cu118", "cu128", "cu130", "cu135")] == [
         *("10.1.243", "11.0.3", "11.8.0", "12.8.1", "13.0.2", "13.5.0")

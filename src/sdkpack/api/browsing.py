@@ -8,6 +8,7 @@ from sdkpack.installer.host import host_platform
 from sdkpack.model import Blob
 from sdkpack.model.platforms import platform_named
 from sdkpack.settings import Settings
+from sdkpack.stages.resolve.chips import is_for
 from sdkpack.stages.resolve.choices import options
 from sdkpack.stages.resolve.offer import make_offer, platforms_of, sources_of
 
@@ -41,6 +42,14 @@ class ReleaseDetails:
     files: dict[str, list[Blob]]  # by source
 
 
+def _chips(release: Release) -> dict[str, str]:
+    files = [file for file in release.table.files if file.variant]
+    chips = [
+        chip for chip in release.recipe.chips if any(is_for(file, chip, release) for file in files)
+    ]
+    return {"chips": ", ".join(chips)} if chips else {}
+
+
 def _summary(release: Release) -> ReleaseSummary:
     return ReleaseSummary(
         id=release.id,
@@ -49,7 +58,7 @@ def _summary(release: Release) -> ReleaseSummary:
         version=release.version,
         sources={platform: sources_of(release, platform) for platform in platforms_of(release)},
         companions=release.table.companions,
-        facts=release.table.facts,
+        facts=release.recipe.facts | release.table.facts | _chips(release),
     )
 
 
@@ -73,16 +82,28 @@ def show(sdk: str, platform: str | None = None, settings: Settings | None = None
     offers = [
         make_offer(catalog, release, platform, name) for name in sources_of(release, platform)
     ]
-    known = offers[0].components
+    known = {name: item for offer in offers for name, item in offer.components.items()}
     components = [
         ComponentSummary(
             name=name,
             summary=component.summary,
             profile="on request" if component.on_request else component.profile,
             needs=[need for need in component.needs | component.development_needs if need in known],
-            sources=[offer.source for offer in offers if offer.has(name)],
+            sources=[
+                offer.source
+                for offer in offers
+                if name in offer.components and (offer.has(name) or offer.chips_of(name))
+            ],
         )
         for name, component in known.items()
     ]
-    files = {offer.source: [file.blob for file in offer.files] for offer in offers}
+    files = {
+        offer.source: [
+            file.blob
+            for file in {
+                f.name: f for f in (*release.table.find(offer.source, platform), *offer.files)
+            }.values()
+        ]
+        for offer in offers
+    }
     return ReleaseDetails(_summary(release), release.recipe.license, platform, components, files)

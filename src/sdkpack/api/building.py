@@ -14,6 +14,7 @@ import sdkpack
 from sdkpack.api.bundling import NoRuntimeError, fetch_runtime, prepare_runtime
 from sdkpack.api.planning import Prepared, announce, choose, prepare
 from sdkpack.api.site import Site
+from sdkpack.api.vendor_signatures import check_vendor_signatures
 from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.installer.errors import some
@@ -28,7 +29,8 @@ from sdkpack.settings import Settings
 from sdkpack.stages import emit
 from sdkpack.stages.fetch import fetch as fetch_blobs
 from sdkpack.stages.fetch.channel_index import as_last_pinned, pin_by_name
-from sdkpack.stages.layout import Supply, lay_out
+from sdkpack.stages.layout import lay_out
+from sdkpack.stages.layout.intake import Supply
 from sdkpack.stages.layout.router import Router
 from sdkpack.store import memos
 from sdkpack.store.cache import Cached
@@ -130,6 +132,8 @@ def build(
     require_space(out, _space(chosen, {b.input: b.size or 0 for b in chosen.lock.blobs})[0])
     with workspace(out) as work:
         lock, files = _obtain(chosen.lock, prepared, site)
+        if chosen.vendor_ca:
+            check_vendor_signatures(lock, files, chosen.vendor_ca, work, site.reporter)
         lock_path, made = _make(dataclasses.replace(chosen, lock=lock), files, runtime, work, site)
     paths = [lock_path, *(item.path for item in made)]
     memo = msgspec.to_builtins((lock_path, made), enc_hook=str)
@@ -172,7 +176,9 @@ def _make(
                 with blaming(name):
                     extractor = extractor_for(path)
                 members = partial(extractor.members, path, advance)
-                return Supply(str(name), size, members, extractor.is_slow(path))
+                return Supply(
+                    str(name), path, size, extractor.name, members, extractor.is_slow(path)
+                )
 
             supplies = {blob.input: supply(blob) for blob in lock.blobs}
             job = Job(plan, work, site.settings.jobs, cleanup, runtime)
@@ -202,7 +208,7 @@ def _space(plan: Plan, sizes: Mapping[str, int]) -> tuple[int, int]:
 def _memo_key(plan: Plan, out: Path) -> str:
     # A changed checkout may make other bytes under the same version number.
     code = memos.fingerprint(sorted(Path(sdkpack.__file__).parent.rglob("*.[ps][yh]")))
-    signer = memos.fingerprint([plan.sign] if plan.sign else [])
+    signer = memos.fingerprint(filter(None, (plan.sign, plan.vendor_ca)))
     return f"build {sdkpack.__version__} {code} {signer} {plan.key} {out} {plan.folders}"
 
 

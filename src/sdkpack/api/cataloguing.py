@@ -9,9 +9,10 @@ from pathlib import Path
 import msgspec
 
 from sdkpack.api.site import Site
-from sdkpack.catalog.additions import INSTALLER_SOURCE, Addition, from_manifest, named_like
+from sdkpack.catalog.additions import Addition, from_manifest, named_like, plain_version
+from sdkpack.catalog.apt import apt_files, read_apt_index
 from sdkpack.catalog.redist import parse_redist
-from sdkpack.catalog.tables import File
+from sdkpack.catalog.tables import KEY_FIELDS, File
 from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.errors import some, suggest
 from sdkpack.installer.files import hash_file, replace_file
@@ -63,7 +64,7 @@ def add_to_catalog(
     if added or repinned:
         from sdkpack.catalog.editing import with_files  # tomlkit is slow to import
 
-        new = with_files(old, [*added, *repinned])
+        new = with_files(old, [*added, *repinned], addition.spelling)
     if new != old and not dry_run:
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(path, new.encode())
@@ -79,7 +80,7 @@ def _read(path: Path | None, sdk: str, platform: str | None, url: str, site: Sit
         if not product:
             forms = (f"{name}-VERSION" for name in site.catalog.recipes)
             raise UsageError(f"{sdk!r} is not a whole release's name", suggest(sdk, forms))
-        version = sdk.removeprefix(f"{product}-")
+        version = plain_version(sdk.removeprefix(f"{product}-"))
     if path is None:
         pin = None if url else site.catalog.table(product, version).manifest
         if not (url := url or (pin.url if pin else "")):
@@ -96,6 +97,8 @@ def _read(path: Path | None, sdk: str, platform: str | None, url: str, site: Sit
         raise UsageError(f"{path} is not a file", "Check the path, or give a URL with --url.")
     with path.open("rb") as stream:
         is_json = re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*\{", stream.read(256))
+    if text := read_apt_index(path):
+        return _apt(text, product, version, url, site)
     if not is_json:
         return _installer(path, product, version, platform, url, site)
     manifest = parse_redist(read_limited(path, MAX_DOCUMENT_BYTES), url or path.name)
@@ -108,24 +111,42 @@ def _installer(
     with blaming(path):
         extractor = extractor_for(path)
         extractor.describe(path)
-    named_product, named_version, named_platform = named_like(path.name, site.catalog)
-    product, version = (product, version) if product else (named_product, named_version)
-    if not product or not (platform or named_platform):
+    row = {"container": extractor.name, "size": path.stat().st_size}
+    row |= {"sha256": hash_file(path), "md5": hash_file(path, "md5")}
+    row |= {"url": url} if url else {"filename": path.name}
+    known = [p for p in site.catalog.pins_with(path.name) if version in ("", p.version)]
+    if known:  # one package may be in a table under several roles
+        roles = (dict(zip(KEY_FIELDS, pin.file.key, strict=True)) for pin in known)
+        files = [convert(row | role, File, path) for role in roles]
+        return Addition(known[0].product, known[0].version, files)
+    told = named_like(path.name, site.catalog)
+    spelling = told.get("version", "") if not version else ""
+    product, version = (product, version) if product else (told.get("sdk", ""), spelling)
+    if not product or not (platform or told):
         raise UsageError(
             f"the name {path.name} does not tell its release and platform",
             "Pass --sdk NAME-VERSION and --platform.",
         )
-    row = {
-        "source": INSTALLER_SOURCE,
-        "platform": platform_named(platform or named_platform),
-        "input": site.catalog.recipes[product].publishing.installer_input,
-        "container": extractor.name,
-        "sha256": hash_file(path),
-        "md5": hash_file(path, "md5"),
-        "size": path.stat().st_size,
+    publishing = site.catalog.recipes[product].publishing
+    row |= {
+        "source": publishing.installer_source,
+        "platform": platform_named(platform or told["platform"]),
+        "variant": told.get("chip", "").lower(),
+        "input": told.get("input", publishing.installer_input).lower(),
+        "headers": publishing.headers,
     }
-    file = convert(row | ({"url": url} if url else {"filename": path.name}), File, path)
-    return Addition(product, version, [file])
+    version = plain_version(version)
+    return Addition(product, version, [convert(row, File, path)], spelling * (spelling != version))
+
+
+def _apt(text: str, product: str, version: str, url: str, site: Site) -> Addition:
+    recipe = site.catalog.recipes.get(product)
+    if not url or not recipe or not recipe.publishing.apt_source:
+        raise UsageError(
+            "an apt index needs its --url, and --sdk NAME-VERSION of an SDK that comes as debs",
+            "For example: --sdk rocm-7.2.2 --url URL/dists/jammy/main/binary-amd64/Packages.gz",
+        )
+    return Addition(product, version, list(apt_files(text, url, recipe, version)))
 
 
 def _news(addition: Addition, repin: bool, site: Site) -> tuple[list[File], list[File]]:

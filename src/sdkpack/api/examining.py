@@ -129,7 +129,7 @@ def verify(
     """
     path = _existing(path)
     if against is not None:
-        return verify_against(read_manifest(find_tree(path)), _existing(against))
+        return verify_against(root := find_tree(path), read_manifest(root), _existing(against))
     if (path / "noarch" / INDEX_NAME).is_file():
         return verify_channel(path)
     if (path / OWN_FOLDER).is_dir():

@@ -1,19 +1,22 @@
 """Files that the user brings: which blob each is, by hash or by content, never by name."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
 
+from sdkpack.api.given_folders import bare_name, named_in_tables
 from sdkpack.api.site import Site
 from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import hash_file
 from sdkpack.installer.paths import clean_path
 from sdkpack.model import Blob, IntegrityError, Lock, UsageError
+from sdkpack.model.layout import Assembly, Install
 from sdkpack.model.patterns import matches
+from sdkpack.stages.layout.assembly.nesting import inner_names
 from sdkpack.stages.layout.router import Router
 from sdkpack.store.cache import Cached
 
@@ -77,21 +80,30 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
             f"it is {pin}, which {lock.title} does not use",
             "Give the file that fits this build, or change --sdk, --platform or --with.",
         )
+    namesakes = [b for b in lock.blobs if bare_name(b.filename) == bare_name(file.path.name)]
+    if lock.layout.assembly and not namesakes and (pins := named_in_tables(file.path, site)):
+        raise IntegrityError(
+            f"by its name it is {pins[0]}, which {lock.title} does not use",
+            "All files must have one version, architecture and chip. See --components too.",
+        )
     extractor = extractor_for(file.path)
     extractor.describe(file.path)  # tells a cut file from a changed one
-    candidates = [blob for blob in lock.blobs if blob.container == extractor.name]
+    candidates = namesakes or [blob for blob in lock.blobs if blob.container == extractor.name]
     if not allowed:
-        pins = [
+        expected = [
             f"{blob.filename} ({blob.sha256 or blob.md5 or 'no pin'})"
             for blob in candidates or lock.blobs
         ]
         altered = any(blob.size == file.size for blob in candidates)
         raise IntegrityError(
             f"{'altered' if altered else 'it matches no pin'}: its sha256 is {file.sha256}; "
-            f"this build expects {some(pins, 3)}",
+            f"this build expects {some(expected, 3)}",
             "Get the file again or, if you trust this one, pass --allow-unpinned.",
         )
-    if len(candidates) != 1:
+    if lock.layout.assembly and not namesakes:
+        inner = inner_names(extractor.members(file.path, lambda _: None), extractor.name == "zip")
+        candidates = _by_marker(lock, lock.layout.assembly, inner)
+    elif len(candidates) != 1:
         with closing(extractor.members(file.path, lambda _: None)) as members:
             names = [clean_path(m.path) for m in itertools.islice(members, _MEMBERS_TO_SAMPLE)]
         candidates = [blob for blob in lock.blobs if _fits(lock, blob, names)]
@@ -111,6 +123,19 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
         login=False,
         container=extractor.name,
     )
+
+
+def _by_marker(lock: Lock, assembly: Assembly, names: Generator[str, None, None]) -> list[Blob]:
+    """The input whose marker the first inner installers have; else one that needs no marker."""
+    markers = {blob.input: assembly.inputs.get(blob.input, Install()).marker for blob in lock.blobs}
+    with closing(names):
+        sample = list(itertools.islice(names, _MEMBERS_TO_SAMPLE))
+    found = {
+        install.marker
+        for install in assembly.inputs.values()
+        if install.marker and any(matches(name, (install.marker,)) for name in sample)
+    }
+    return [blob for blob in lock.blobs if markers[blob.input] in (found or {""})]
 
 
 def _fits(lock: Lock, blob: Blob, names: Sequence[str]) -> bool:

@@ -26,7 +26,10 @@ def plan_outputs(lock: Lock, request: Request) -> Plan:
     for folder in folders.values():
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is not a folder", "Name another.")
-    return Plan(lock, formats, volume_size(request.split), key, backend, folders)
+    root = Path(request.vendor_ca).absolute() if request.vendor_ca else None
+    if root and not root.is_file():
+        raise UsageError(f"the certificate {request.vendor_ca} is not a file", "Check the path.")
+    return Plan(lock, formats, volume_size(request.split), key, backend, folders, root)
 
 
 def _formats(lock: Lock, request: Request) -> tuple[str, ...]:

@@ -9,15 +9,19 @@ from pathlib import Path
 import msgspec
 
 from sdkpack.api.given_files import assign, hash_given, lying_about
+from sdkpack.api.given_folders import files_in, newest_first, picked
 from sdkpack.api.outputs import plan_outputs
 from sdkpack.api.site import Site
-from sdkpack.catalog import Release
+from sdkpack.api.vendor_patches import with_patches
+from sdkpack.catalog import Pin, Release
 from sdkpack.installer.errors import some
+from sdkpack.installer.host import host_platform
 from sdkpack.model import IntegrityError, Lock, Plan, Request, SdkpackError, UsageError, zstd
 from sdkpack.model.lock import read_lock
 from sdkpack.model.platforms import platform_named
 from sdkpack.stages.fetch import by_hand
 from sdkpack.stages.resolve import resolve, with_options
+from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.choices import Option, options
 from sdkpack.stages.resolve.selection import read_wishes, words
 from sdkpack.store.cache import Cached
@@ -34,40 +38,84 @@ class Prepared:
 
 
 def prepare(request: Request, site: Site, sha256_of: Callable[[Path], str]) -> Prepared:
-    if request.chip:
-        raise UsageError("no SDK in the tables depends on a chip", "Leave out --chip.")
+    folders = [Path(path) for path in request.installers if Path(path).is_dir()]
+    named, at_hand = [p for p in request.installers if Path(p) not in folders], files_in(folders)
+
+    def given_for(lock: Lock) -> list[Cached]:
+        found = [*picked(lock, at_hand, sha256_of, site), *lying_about(lock, request.look_in)]
+        if folders and not found:
+            raise UsageError(
+                f"{some(map(str, folders))} holds no file of {lock.title}",
+                f"The build takes: {some(blob.filename for blob in lock.blobs)}.",
+            )
+        return hash_given([*named, *(found if folders or not named else ())], sha256_of)
+
     if request.lock:
         lock = _from_lock(request, Path(request.lock), site)
-        paths = [*request.installers, *lying_about(lock, request.look_in)]
-        lock, files = assign(lock, hash_given(paths, sha256_of), False, site)
-        return Prepared(plan_outputs(lock, request), files)
-    source = request.source.strip().lower()
-    if request.installers and source not in ("auto", INSTALLER_SOURCE):
-        raise UsageError(
-            f"--installer cannot be used with --source {source}", "Leave out --source."
-        )
-    releases = site.catalog.matching(request.sdk, request.repack) if request.sdk else []
-    given = hash_given(request.installers, sha256_of)
-    releases = _narrowed(releases, given, request, site)
-    first = releases[0]
-    platform = platform_named(request.platform or (first.repack.platform if first.repack else None))
-    if first.old_name and first.old_name.warning:
-        site.reporter.warn(first.old_name.warning)
-    request = _with_given_companions(request, first, given, site)
-    by_names = read_wishes(request).profile is None
-    choices = options(releases, platform, INSTALLER_SOURCE if given else source, by_names)
+        named += request.vendor_patches
+        lock, files = assign(lock, given_for(lock), False, site)
+        return Prepared(_plan(lock, request), files)
+    given = hash_given(named, sha256_of)
+    request, choices = _choices(request, given, at_hand, site)
+
+    def lock_of(option: Option) -> Lock:
+        lock = resolve(site.catalog, option.release, str(request.platform), option.source, request)
+        return msgspec.structs.replace(lock, degraded=option.degraded)
 
     def plan_of(option: Option) -> Plan:
-        lock = resolve(site.catalog, option.release, platform, option.source, request)
-        return plan_outputs(msgspec.structs.replace(lock, degraded=option.degraded), request)
+        return _plan(lock_of(option), request)
 
-    if request.look_in:
-        choices = _at_hand(choices, platform, request.look_in)
-    plan = plan_of(choices[0])
-    given = given or hash_given(lying_about(plan.lock, request.look_in), sha256_of)
-    lock, files = assign(plan.lock, given, request.allow_unpinned, site)
+    lock = plan_of(choices[0]).lock
+    lock, files = assign(lock, given_for(lock), request.allow_unpinned, site)
+    lock, patches = with_patches(lock, request, sha256_of)
     fallbacks = [partial(plan_of, option) for option in choices[1:] if not files]
-    return Prepared(dataclasses.replace(plan, lock=lock), files, fallbacks)
+    return Prepared(_plan(lock, request), files | patches, fallbacks)
+
+
+def _plan(lock: Lock, request: Request) -> Plan:
+    runs = bool(lock.layout.assembly and lock.layout.assembly.run_installer)
+    if runs != request.run_vendor_installer:
+        raise UsageError(
+            f"the lock was made {'with' if runs else 'without'} --run-vendor-installer",
+            "Do the same now: vendor code runs only when you say so.",
+        )
+    if runs and lock.platform != host_platform():
+        raise UsageError(
+            f"the vendor's installer for {lock.platform} cannot run on {host_platform()}",
+            "Build on such a host, or leave out --run-vendor-installer.",
+        )
+    return plan_outputs(lock, request)
+
+
+def _choices(
+    request: Request, given: Sequence[Cached], at_hand: Sequence[Path], site: Site
+) -> tuple[Request, list[Option]]:
+    """The request with what the user's files tell filled in, and what to try."""
+    source = request.source.strip().lower()
+    releases = site.catalog.matching(request.sdk, request.repack) if request.sdk else []
+    usual = releases[0].repack.platform if releases and releases[0].repack else None
+    platform = platform_named(request.platform or usual)
+    pins = list(filter(None, (site.catalog.pin(file.sha256) for file in given)))
+    telling = [*pins, *newest_first(at_hand, platform, site)]
+    releases = _narrowed(releases, telling, request, site)
+    first = releases[0]
+    if first.old_name and first.old_name.warning:
+        site.reporter.warn(first.old_name.warning)
+    if request.installers and INSTALLER_SOURCE in first.recipe.sources:
+        if source not in ("auto", INSTALLER_SOURCE):
+            raise UsageError(
+                f"--installer cannot be used with --source {source}", "Leave out --source."
+            )
+        source = INSTALLER_SOURCE
+    variants = {pin.file.variant for pin in telling if f"{pin.product}-{pin.version}" == first.id}
+    chips = variants & first.recipe.chips.keys()
+    request = dataclasses.replace(
+        _with_given_companions(request, first, pins),
+        platform=platform,
+        chip=request.chip or (chips.pop() if len(chips) == 1 else None),
+    )
+    choices = options(releases, platform, source, read_wishes(request, first).profile is None)
+    return request, _at_hand(choices, platform, request.look_in)
 
 
 def _at_hand(choices: list[Option], platform: str, folders: Sequence[Path | str]) -> list[Option]:
@@ -138,6 +186,10 @@ def _from_lock(request: Request, path: Path, site: Site) -> Lock:
         "--source": request.source.lower() not in ("auto", lock.source),
         "--platform": request.platform and platform_named(request.platform) != lock.platform,
         "--sdk": named and f"{lock.sdk}-{lock.version}" not in (release.id for release in named),
+        "--chip": request.chip
+        and chip_named(request.chip, site.catalog.matching(lock.sdk + "-" + lock.version)[0])
+        != lock.chip,
+        "--skip-part": request.skip_parts,
         "--cuda_path": request.repack and request.repack != (lock.repack and lock.repack.name),
     }
     if options := [option for option, clash in clashes.items() if clash]:
@@ -154,27 +206,22 @@ def _from_lock(request: Request, path: Path, site: Site) -> Lock:
 
 
 def _narrowed(
-    releases: list[Release], given: Sequence[Cached], request: Request, site: Site
+    releases: list[Release], pins: Sequence[Pin], request: Request, site: Site
 ) -> list[Release]:
-    """A pinned installer says which of the releases is meant, also when none was named."""
-    for pin in filter(None, (site.catalog.pin(file.sha256) for file in given)):
-        if pin.product in site.catalog.recipes:
-            name = f"{pin.product}-{pin.version}"
-            among = releases or site.catalog.matching(name, request.repack)
-            return [release for release in among if release.id == name] or releases
+    """The user's files say which of the releases is meant, also when none was named."""
+    for pin in (pin for pin in pins if pin.product in site.catalog.recipes):
+        name = f"{pin.product}-{pin.version}"
+        among = releases or site.catalog.matching(name, request.repack)
+        if meant := [release for release in among if release.id == name]:
+            return meant
     if not releases:
-        raise UsageError(
-            "no SDK is named", "Pass --sdk or --lock. `sdkpack list` shows the choices."
-        )
+        raise UsageError("no SDK is named", "Pass --sdk or --lock. `sdkpack list` shows them all.")
     return releases
 
 
-def _with_given_companions(
-    request: Request, release: Release, given: Sequence[Cached], site: Site
-) -> Request:
+def _with_given_companions(request: Request, release: Release, pins: Sequence[Pin]) -> Request:
     """A companion's pinned archive asks for that companion, in that version."""
-    wishes, extra = read_wishes(request), []
-    pins = filter(None, (site.catalog.pin(file.sha256) for file in given))
+    wishes, extra = read_wishes(request, release), []
     for pin in pins:
         for name, component in release.recipe.components.items():
             is_it = component.companion and component.companion.table == pin.product

@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from sdkpack.catalog import recipes, tables
-from sdkpack.catalog.recipes import OldName, Recipe, RepackRecipe
+from sdkpack.catalog.recipes import Generation, OldName, Recipe, RepackRecipe
 from sdkpack.catalog.tables import File, Table
 from sdkpack.installer.errors import UsageError, check_format, suggest
-from sdkpack.installer.manifest import VERSION_PATTERN, version_key
+from sdkpack.installer.manifest import VERSION_PATTERN
 from sdkpack.installer.text import decode, read_limited
+from sdkpack.installer.versions import has_reached, release_key
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert, load_toml, read_toml
 
 
@@ -27,6 +28,13 @@ class Release:
     @property
     def id(self) -> str:
         return f"{self.recipe.name}-{self.version}"
+
+    @property
+    def generation(self) -> Generation:
+        known = self.recipe.generations
+        if (name := self.table.generation) and name not in known:
+            raise UsageError(f"{self.id} has the unknown generation {name!r}", suggest(name, known))
+        return known[name] if name else [Generation(), *known.values()][-1]
 
 
 @dataclass(frozen=True)
@@ -103,7 +111,7 @@ class Catalog:
 
     def versions(self, product: str) -> list[str]:
         """Oldest first."""
-        return sorted(self._table_paths.get(product, ()), key=version_key)
+        return sorted(self._table_paths.get(product, ()), key=release_key)
 
     def table(self, product: str, version: str) -> Table:
         """Empty for a release that no table has."""
@@ -126,6 +134,7 @@ class Catalog:
         if named or repack:
             return self._repacked(named or str(repack), wanted)
         known = []
+        wanted = re.sub(r"(?<=\d)-(?=[a-z]+\.?\d+$)", ".", wanted)  # conda allows no 9.0.0-beta.2
         for name, recipe in self.recipes.items():
             versions = self.versions(name)[::-1]
             aliases = {version: alias_of(recipe, version) for version in versions}
@@ -149,7 +158,7 @@ class Catalog:
         old = repack.names.get(rest) if rest != wanted else None
         rest = old.version if old else rest
         releases = self.matching(f"{repack.extends}-{rest}" if rest[:1].isdigit() else rest)
-        late = repack.before and version_key(releases[0].version) >= version_key(repack.before)
+        late = repack.before and has_reached(releases[0].version, repack.before)
         if late or releases[0].recipe.name != repack.extends:
             limit = f" before {repack.before}" if repack.before else ""
             raise UsageError(
@@ -172,10 +181,14 @@ class Catalog:
             if (paths := self._table_paths[product][version])
         }
 
-    def pins_with(self, mark: str) -> list[Pin]:
-        """The files with this SHA-256, MD5 or name. Only tables that mention it are parsed."""
+    def pins_mentioning(self, mark: str) -> Iterator[Pin]:
+        """All files of the tables that have this text. No other table is parsed."""
         mentioning = (key for key, text in self._texts.items() if mark.lower() in text)
-        pins = (pin for key in mentioning for pin in self._pins_of(*key))
+        return (pin for key in mentioning for pin in self._pins_of(*key))
+
+    def pins_with(self, mark: str) -> list[Pin]:
+        """The files with this SHA-256, MD5 or name."""
+        pins = self.pins_mentioning(mark)
         return [p for p in pins if mark in (*p.file.blob.hashes, p.file.md5, p.file.name)]
 
     def pin(self, mark: str) -> Pin | None:

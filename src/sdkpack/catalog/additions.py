@@ -20,6 +20,7 @@ class Addition:
     product: str
     version: str
     files: list[File]
+    spelling: str = ""
 
 
 def from_manifest(manifest: RedistManifest, version: str, url: str, catalog: Catalog) -> Addition:
@@ -74,10 +75,15 @@ def _files(
     return [convert(row, File, f"the manifest's {row['input']}") for row in rows]
 
 
-def named_like(filename: str, catalog: Catalog) -> tuple[str, str, str]:
-    """The SDK, version and platform that an installer's name tells; empty if it tells nothing."""
+def named_like(filename: str, catalog: Catalog) -> dict[str, str]:
+    """What an installer's name tells: `sdk`, `version`, `platform`, perhaps `input` and `chip`."""
     for recipe in catalog.recipes.values():
         for form in recipe.publishing.installers:
             if found := re.search(form.pattern, filename, re.IGNORECASE):
-                return recipe.name, found[1], form.platform
-    return "", "", ""
+                told = {name: text for name, text in found.groupdict().items() if text}
+                return {"sdk": recipe.name, "version": found[1], "platform": form.platform} | told
+    return {}
+
+
+def plain_version(spelling: str) -> str:
+    return spelling.lower().replace("-", ".")

@@ -6,19 +6,18 @@ import msgspec
 import tomlkit
 from tomlkit.items import AoT
 
-from sdkpack.catalog.tables import FORMAT, File
+from sdkpack.catalog.tables import FORMAT, KEY_FIELDS, File
 
 
-def with_files(text: str, files: Sequence[File]) -> str:
+def with_files(text: str, files: Sequence[File], spelling: str) -> str:
     """`text` is a valid table, or empty. A row for the same file is updated in place."""
     document = tomlkit.parse(text or f"format = {FORMAT}\n")
+    if spelling and not text:
+        document["spelling"] = spelling
     if "files" not in document:
         document["files"] = tomlkit.aot()
     rows = document["files"]
-    keys = [
-        tuple(str(row.get(name, "")).lower() for name in ("source", "platform", "variant", "input"))
-        for row in rows
-    ]
+    keys = [tuple(str(row.get(name, "")).lower() for name in KEY_FIELDS) for row in rows]
     for file in files:
         fields = msgspec.to_builtins(file)
         if file.key in keys:

@@ -4,8 +4,9 @@ from typing import Literal, get_args
 
 import msgspec
 
+from sdkpack.installer.manifest import Environment
 from sdkpack.model.documents import Name, Record, Version, check_regex
-from sdkpack.model.layout import BASE, Layout, Limited, Rule
+from sdkpack.model.layout import BASE, Farm, Layout, Limited, Rule
 from sdkpack.model.repack import Repack
 
 FORMAT = 1
@@ -29,6 +30,10 @@ class ComponentRecipe(Limited, frozen=True, kw_only=True):
     needs: dict[Name, str] = {}  # name: why
     development_needs: dict[Name, str] = {}
     wants: dict[Name, str] = {}  # needs, but only of a source that has them
+    needs_one_of: tuple[Name, ...] = ()  # the user must choose one; the first chosen counts
+    replaced_by: tuple[Name, ...] = ()  # a profile leaves it out beside any of these
+    per_chip: bool = False  # a profile that has it needs --chip
+    environment: Environment | None = None
     required: tuple[str, ...] = ()
     pkgconfig: tuple[str, ...] = ()
     companion: Companion | None = None
@@ -54,12 +59,31 @@ class Source(Record, frozen=True):
     parts: tuple[PartPlace, ...] = ()
     licenses: tuple[str, ...] = ()
     caveat: str = ""
+    components: tuple[Name, ...] = ()  # if it is not divided as the others are
     companions_from: tuple[Name, ...] = ()  # default: this source
+    # Each file is a system package and a component; those named NAME-SUFFIX belong to NAME.
+    package_suffixes: tuple[str, ...] = ()
+    advice: str = ""  # for when a download contradicts its pin
     runtime_only_before: str = ""  # for earlier releases it has no headers or tools
 
 
+class Chip(Record, frozen=True):
+    aliases: tuple[str, ...] = ()
+    family: str = ""  # files for this variant fit it too
+    variables: dict[str, str] = {}
+
+
+class Generation(Record, frozen=True):
+    """What differs between the lines of releases that tables name."""
+
+    renames: dict[Name, Name] = {}  # components that go by another name
+    variables: dict[str, str] = {}
+    links: dict[str, str] = {}
+    farms: tuple[Farm, ...] = ()
+
+
 class InstallerName(Record, frozen=True):
-    pattern: str  # its group is the version
+    pattern: str  # its first group is the version, unless one is named so; also `input`, `chip`
     platform: Name
 
     def __post_init__(self) -> None:
@@ -72,8 +96,12 @@ class Publishing(Record, frozen=True):
     archives_url: str = ""  # what a manifest's paths start from; may hold `{product}`
     archives_source: Name = "redist"
     platforms: dict[str, Name] = {}  # by the vendor's name
+    installer_source: Name = "installer"
     installer_input: Name = "toolkit"
     installers: tuple[InstallerName, ...] = ()
+    headers: dict[str, str] = {}
+    apt_source: Name | None = None
+    apt_skip: tuple[str, ...] = ()
 
 
 class Recipe(Record, frozen=True):
@@ -90,6 +118,10 @@ class Recipe(Record, frozen=True):
     parts: tuple[PartRule, ...] = ()
     companion_rules: tuple[Rule, ...] = ()  # each applies to every companion
     companion_licenses: tuple[str, ...] = ()
+    chips: dict[Name, Chip] = {}
+    groups: dict[Name, tuple[Name, ...]] = {}  # one name for several components
+    generations: dict[Name, Generation] = {}  # the last is for a table that names none
+    facts: dict[str, str] = {}
     alias: str = ""
     constrains: tuple[str, ...] = ()
     variables: dict[str, str] = {}
@@ -106,7 +138,7 @@ class Recipe(Record, frozen=True):
         if reserved := self.components.keys() & {BASE, *PROFILES}:
             raise ValueError(f"`components.{reserved.pop()}` has a reserved name")
         for name, component in self.components.items():
-            for need in (*component.needs, *component.development_needs):
+            for need in (*component.needs, *component.development_needs, *component.needs_one_of):
                 if need not in self.components:
                     raise ValueError(f"`components.{name}` needs the unknown component {need}")
         lists = {f"sources.{name}.rules": source.rules for name, source in self.sources.items()}

@@ -11,6 +11,7 @@ from sdkpack.model.lock import Blob, Channel, CondaSpec, Md5, Requirement, Url
 from sdkpack.model.platforms import PLATFORMS
 
 FORMAT = 1
+KEY_FIELDS = ("source", "platform", "variant", "input")
 
 
 class File(Record, frozen=True):
@@ -18,7 +19,7 @@ class File(Record, frozen=True):
     platform: Name
     input: Name
     container: Name
-    variant: str = ""  # for a companion: which line of the SDK it was built for
+    variant: str = ""  # the chip; for a companion, the line of the SDK that it fits
     since: str = ""  # for a companion: the SDK's releases that it fits, if not just that line
     before: str = ""
     url: Url | None = None
@@ -33,6 +34,7 @@ class File(Record, frozen=True):
     alternatives: tuple[Sha256, ...] = ()
     size: Count | None = None
     headers: dict[str, str] = {}
+    needs: tuple[str, ...] = ()  # for a system package: the others that it depends on
     login: bool = False
     note: str = ""
 
@@ -60,7 +62,7 @@ class File(Record, frozen=True):
 
     @property
     def key(self) -> tuple[str, ...]:
-        return (self.source, self.platform, self.variant, self.input)
+        return tuple(getattr(self, name) for name in KEY_FIELDS)
 
     @property
     def unattended(self) -> bool:
@@ -90,12 +92,17 @@ class ManifestPin(Record, frozen=True):
     sha256: Sha256
 
 
+_SINGLE_FIELDS = ("manifest", "generation", "spelling")
+
+
 class Table(Record, frozen=True):
     format: int
     files: Annotated[tuple[File, ...], msgspec.Meta(max_length=10_000)] = ()
     companions: dict[Name, Version] = {}
     facts: dict[str, str] = {}
     manifest: ManifestPin | None = None
+    generation: str = ""  # which of the recipe's
+    spelling: str = ""  # the version as the vendor writes it
 
     def __post_init__(self) -> None:
         seen: set[tuple[str, ...]] = set()
@@ -108,9 +115,8 @@ class Table(Record, frozen=True):
         """This table with a site's additions and replacements."""
         files = {file.key: file for file in (*self.files, *other.files)}
         companions, facts = self.companions | other.companions, self.facts | other.facts
-        return Table(
-            FORMAT, tuple(files.values()), companions, facts, other.manifest or self.manifest
-        )
+        single = (getattr(other, name) or getattr(self, name) for name in _SINGLE_FIELDS)
+        return Table(FORMAT, tuple(files.values()), companions, facts, *single)
 
     def find(self, source: str, platform: str) -> list[File]:
         return [file for file in self.files if file.key[:2] == (source, platform)]

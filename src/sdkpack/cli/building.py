@@ -47,6 +47,10 @@ def _for_each_request(
             source=options.source,
             installers=options.installer,
             allow_unpinned=options.allow_unpinned,
+            skip_parts=options.skip_part,
+            vendor_patches=options.vendor_patch,
+            vendor_ca=options.vendor_ca,
+            run_vendor_installer=options.run_vendor_installer,
             lock=options.lock,
             formats=options.format,
             backend=options.backend,
@@ -78,6 +82,7 @@ def _identity(lock: api.Lock) -> Result:
         "version": lock.version,
         "platform": lock.platform,
         "source": lock.source,
+        "chip": lock.chip,
         "degraded": lock.degraded,
         "lacks": lock.lacks,
     }
@@ -174,6 +179,7 @@ def _dry_run(request: api.Request, settings: api.Settings, talk: bool) -> Result
             _say_blob(blob)
         say("Components:")
         say_table(((c.name, c.package, c.version, c.reason) for c in lock.components), indent="  ")
+        say_table((name.replace("_", " ") + ":", text) for name, text in lock.facts.items())
         if lock.lacks:
             say(f"Lacks: {some(lock.lacks, 40)}")
     fields = ("name", "package", "version", "development", "reason")
@@ -185,6 +191,7 @@ def _dry_run(request: api.Request, settings: api.Settings, talk: bool) -> Result
         "runtime": runtime,
         "components": [{name: getattr(c, name) for name in fields} for c in lock.components],
         "packages": plan.packages,
+        "facts": lock.facts,
         "lock": None,
         "artifacts": [],
     }

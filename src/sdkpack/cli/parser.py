@@ -34,7 +34,7 @@ COMMANDS = {
 def make_parser() -> Parser:
     parser = Parser(
         prog="sdkpack",
-        description="Turns a vendor's GPU toolkit into conda packages, tarballs and bundles.",
+        description="Turns a GPU or NPU toolkit into conda packages, tarballs and bundles.",
         epilog="Start with `sdkpack --sdk cu118`. `sdkpack build --help` lists the options.",
         allow_abbrev=False,
     )
@@ -76,7 +76,7 @@ def _repeatable(metavar: str, text: str) -> dict[str, Any]:
 
 def _add_request(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("what to build").add_argument
-    add("--sdk", **_repeatable("ID", "cu118, cuda-11.8.0 or cudatoolkit-11.8; repeatable"))
+    add("--sdk", **_repeatable("ID", "cu118, cann-8.2.rc1, rocm-7.2.4; repeatable"))
     add(
         "--platform",
         **_repeatable(
@@ -93,16 +93,25 @@ def _add_request(command: argparse.ArgumentParser) -> None:
         **_repeatable("LIST", "add components or companions: cudnn=8, nccl, tensorrt"),
     )
     add("--without", **_repeatable("LIST", "drop components, and those that need them"))
-    add("--chip", metavar="NAME", help="the chip, for SDKs that are made for one")
+    add("--chip", metavar="NAME", help="an Ascend chip or an AMD GPU: 910b, gfx90a")
     add(
         "--source",
         default="auto",
         metavar="S",
-        help="auto (default), installer, redist, wheels, conda",
+        help="auto (default), installer, redist, wheels, conda, rpm, ...",
     )
-    add("--installer", **_repeatable("FILE", "use this vendor file, whatever its name; repeatable"))
+    add("--installer", **_repeatable("FILE", "use this vendor file, or pick from this folder"))
     add("--allow-unpinned", action="store_true", help="accept a file that no table pins")
     add("--lock", metavar="FILE", help="build exactly what this lock says")
+    add = command.add_argument_group("installers that hold installers (CANN)").add_argument
+    add("--skip-part", **_repeatable("GLOB", "leave out this inner installer"))
+    add("--vendor-patch", **_repeatable("FILE", "lay the vendor's patch over the tree"))
+    add("--vendor-ca", metavar="FILE", help="check the vendor's signatures against this root")
+    add(
+        "--run-vendor-installer",
+        action="store_true",
+        help="run the vendor's installer in a sandbox, instead of reading it",
+    )
     add = command.add_argument_group("output").add_argument
     add(
         "--format",
@@ -162,7 +171,12 @@ def _add_arguments(commands: dict[str, Any]) -> None:
     add("--allow-unpinned", action="store_true", help="take a named file that nothing pins")
 
     add = commands["catalog"].add_argument
-    add("file", nargs="?", metavar="FILE", help="a redistrib_*.json manifest, or an installer")
+    add(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="a redistrib_*.json, an apt index, an installer or a package",
+    )
     add("--sdk", metavar="NAME-VERSION", help="the release; alone, fetch its pinned manifest")
     add("--platform", metavar="P", help="an installer's, if its name does not tell")
     add("--url", metavar="URL", help="where the vendor has FILE; alone, fetch that manifest")

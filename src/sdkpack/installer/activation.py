@@ -38,7 +38,12 @@ def state_prefix(sdk: str) -> str:
 
 
 def _below(root: str, folder: str) -> str:
-    return f"{root}/{folder}" if folder else root
+    return folder if folder.startswith("/") else f"{root}/{folder}" if folder else root
+
+
+def _settings(environment: Environment, root: str) -> dict[str, str]:
+    folders = {name: _below(root, folder) for name, folder in environment.variables.items()}
+    return folders | environment.values
 
 
 def deactivate_script(sdk: str, environment: Environment) -> str:
@@ -48,7 +53,7 @@ def deactivate_script(sdk: str, environment: Environment) -> str:
     """
     state = state_prefix(sdk)
     lines = [f'if [ -n "${{{state}_ROOT-}}" ]; then']
-    for name in environment.variables:
+    for name in _settings(environment, ""):
         old = f"{state}_OLD_{name}"
         lines += [
             f'  if [ -n "${{{old}+set}}" ]; then export {name}="${old}"; else unset {name}; fi',
@@ -60,6 +65,9 @@ def deactivate_script(sdk: str, environment: Environment) -> str:
         lines += [
             f'  _sdkpack_list=":${{{name}-}}:"',
             f"  for _sdkpack_dir in {ours}; do",
+            f'    case $_sdkpack_dir in "${state}_ROOT"*) ;;',
+            '      *) [ -d "$_sdkpack_dir" ] || continue ;;',  # the host's, and never added
+            "    esac",
             '    case $_sdkpack_list in *":$_sdkpack_dir:"*)',
             '      _sdkpack_list=${_sdkpack_list%%":$_sdkpack_dir:"*}:'
             '${_sdkpack_list#*":$_sdkpack_dir:"} ;;',
@@ -85,10 +93,10 @@ def _activate(sdk: str, environment: Environment, set_root: str) -> str:
         deactivate_script(sdk, environment).rstrip(),
         f'export {state}_ROOT="$_sdkpack_root"',
     ]
-    for name, folder in environment.variables.items():
+    for name, value in _settings(environment, "$_sdkpack_root").items():
         lines += [
             f'if [ -n "${{{name}+set}}" ]; then export {state}_OLD_{name}="${name}"; fi',
-            f'export {name}="{_below("$_sdkpack_root", folder)}"',
+            f'export {name}="{value}"',
         ]
     for name, folders in environment.paths.items():
         lines.append(f'if [ -n "${{{name}+set}}" ]; then export {state}_HAD_{name}=1; fi')
@@ -118,7 +126,7 @@ def script_for(sdk: str, environment: Environment, root: Path) -> str:
 def activated(environment: Environment, root: Path, base: Mapping[str, str]) -> dict[str, str]:
     """The process environment `base`, with the tree at `root` activated."""
     top = _usable(root)
-    result = dict(base) | {name: _below(top, f) for name, f in environment.variables.items()}
+    result = dict(base) | _settings(environment, top)
     for name, folders in environment.paths.items():
         ours = [_below(top, folder) for folder in folders if (root / folder).is_dir()]
         if ours:
@@ -151,7 +159,7 @@ def modulefile(sdk: str, version: str, environment: Environment) -> str:
         f"if {{$unloading && [info exists env({loaded_from})]}} {{ set root $env({loaded_from}) }}",
         f"setenv {loaded_from} $root",
     ]
-    lines += [f"setenv {name} {_below('$root', f)}" for name, f in environment.variables.items()]
+    lines += [f'setenv {name} "{value}"' for name, value in _settings(environment, "$root").items()]
     for name, folders in environment.paths.items():
         for folder in reversed(folders):
             ours = _below("$root", folder)

@@ -37,6 +37,12 @@ class ChunkReader:
             self._current = memoryview(b"".join([self._current, chunk]))
         return bytes(self._current[:size])
 
+    def ahead(self) -> memoryview:
+        """Some of the next bytes, without taking them; none only at the end."""
+        while not self._current and (chunk := next(self._chunks, None)) is not None:
+            self._current = memoryview(chunk)
+        return self._current
+
     def tell(self) -> int:
         return self._position
 

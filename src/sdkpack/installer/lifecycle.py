@@ -13,10 +13,11 @@ from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError, s
 from sdkpack.installer.files import explain_full_disk, hash_file, replace_file, require_space
 from sdkpack.installer.generations import Assembly, narrowed
 from sdkpack.installer.host import check_host, host_libraries
-from sdkpack.installer.manifest import MANIFEST_NAME, Manifest, read_manifest, version_key
+from sdkpack.installer.manifest import MANIFEST_NAME, Manifest, read_manifest
 from sdkpack.installer.prefix import Event, Generation, Prefix, remove_empty_folders
 from sdkpack.installer.signatures import check_signature, read_signers
 from sdkpack.installer.verify import Problem, Verdict, touched_files, verify_tree, walk
+from sdkpack.installer.versions import release_key
 from sdkpack.installer.volumes import Volume
 from sdkpack.installer.workspace import scratch_file
 
@@ -212,8 +213,8 @@ def _is_older(new: Generation, current: Generation) -> bool:
     shared = sorted(new.versions.keys() & current.versions.keys())
 
     def age(item: Generation) -> tuple[object, ...]:
-        companions = (version_key(item.versions[name]) for name in shared)
-        return (version_key(item.version), *companions, item.build_number)
+        companions = (release_key(item.versions[name]) for name in shared)
+        return (release_key(item.version), *companions, item.build_number)
 
     return age(new) < age(current)
 
@@ -227,7 +228,7 @@ def _brings_runtime(bundle: Bundle, place: Prefix) -> bool:
     record = place.record
     if bundle.is_patch or (place.own / _runtime_name(bundle)).is_dir():
         return False
-    newer = version_key(bundle.index.sdkpack) >= version_key(record.runtime_release)
+    newer = release_key(bundle.index.sdkpack) >= release_key(record.runtime_release)
     return newer or not (place.own / record.runtime).is_dir()
 
 
@@ -238,7 +239,7 @@ def _equip(bundle: Bundle, place: Prefix, wish: _Wish) -> None:
         bundle.unpack_runtime(place.work / "runtime")
         (place.work / "runtime").rename(folder)
     if fresh or (
-        folder.is_dir() and version_key(bundle.index.sdkpack) >= version_key(record.runtime_release)
+        folder.is_dir() and release_key(bundle.index.sdkpack) >= release_key(record.runtime_release)
     ):
         record.runtime, record.runtime_release = folder.name, bundle.index.sdkpack
     record.sdk = bundle.manifest.sdk

@@ -42,18 +42,30 @@ class Entry:
 
 @dataclass(frozen=True)
 class Environment:
-    """What activation sets. Values are folders relative to the tree; "" is its root."""
+    """What activation sets. Folders are relative to the tree; "" is its root.
+
+    A search path may also have the host's folders, such as a driver's.
+    """
 
     variables: dict[str, str] = field(default_factory=dict)
     paths: dict[str, list[str]] = field(default_factory=dict)
+    values: dict[str, str] = field(default_factory=dict)  # plain words
 
     def __post_init__(self) -> None:
-        for name in (*self.variables, *self.paths):
+        for name in (*self.variables, *self.paths, *self.values):
             if not re.match(VARIABLE_PATTERN, name):
                 raise ValueError(f"{name!r} is not a variable name")
-        for folder in (*self.variables.values(), *(f for fs in self.paths.values() for f in fs)):
+        searched = (
+            folder.removeprefix("/") for folders in self.paths.values() for folder in folders
+        )
+        for folder in (*self.variables.values(), *searched, *self.values.values()):
             if not re.match(FOLDER_PATTERN, folder) or ".." in folder or folder.startswith("/"):
                 raise ValueError(f"{folder!r} is not a plain folder inside the tree")
+
+    def joined(self, other: "Environment") -> "Environment":
+        names = self.paths | other.paths
+        paths = {name: other.paths.get(name, []) + self.paths.get(name, []) for name in names}
+        return Environment(self.variables | other.variables, paths, self.values | other.values)
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,12 @@ def report_verdict(verdict: Verdict, path: object, as_json: bool) -> int:
                 "ok": verdict.ok,
                 "checked": verdict.checked,
                 "problems": verdict.problems,
+                "only_there": verdict.only_there,
             }
         )
-    elif verdict.ok:
+        return 0 if verdict.ok else IntegrityError.exit_status
+    say_table(("only in the vendor's install", name) for name in verdict.only_there)
+    if verdict.ok:
         say(f"{path}: all {verdict.checked} entries are as they should be")
     else:
         say_table((problem.state, problem.path, problem.detail) for problem in verdict.problems)

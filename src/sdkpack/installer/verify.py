@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +23,7 @@ class Problem:
 class Verdict:
     checked: int
     problems: list[Problem]
+    only_there: list[str] = field(default_factory=list)  # what a vendor's install has besides
 
     @property
     def ok(self) -> bool:
@@ -111,7 +112,7 @@ def touched_files(root: Path, manifest: Manifest) -> list[str]:
     return [entry.path for entry in manifest.files if not untouched(entry)]
 
 
-def verify_against(manifest: Manifest, other: Path) -> Verdict:
+def verify_against(root: Path, manifest: Manifest, other: Path) -> Verdict:
     """Whether an install made by the vendor's own installer has our unedited vendor files."""
     ours = LICENSE_FOLDER + "/"  # the vendor keeps its licences elsewhere
     files = (e for e in manifest.files if e.kind == "file" and not e.path.startswith(ours))
@@ -122,4 +123,6 @@ def verify_against(manifest: Manifest, other: Path) -> Verdict:
             problems.append(Problem(entry.path, "missing", f"not in {other}"))
         elif hash_file(other / entry.path) != entry.sha256:
             problems.append(Problem(entry.path, "changed", f"differs in {other}"))
-    return Verdict(len(entries), problems)
+    theirs = (path for path in walk(other) if "__pycache__/" not in path)
+    only_there = sorted(path for path in theirs if not os.path.lexists(root / path))
+    return Verdict(len(entries), problems, only_there)

@@ -40,7 +40,7 @@ def _deactivate_bat(sdk: str, environment: Environment) -> list[str]:
     # No blocks in parentheses: "Program Files (x86)" in a value would end one.
     state = state_prefix(sdk)
     lines = [f"@if not defined {state}_ROOT goto inactive"]
-    for name in environment.variables:
+    for name in (*environment.variables, *environment.values):
         lines += [f'@set "{name}=%{state}_OLD_{name}%"', f'@set "{state}_OLD_{name}="']
     for name in environment.paths:
         added = f"{state}_ADDED_{name}"
@@ -56,8 +56,9 @@ def _activate_bat(sdk: str, environment: Environment, location: str) -> str:
     root = f"%{state}_ROOT%"
     lines = _deactivate_bat(sdk, environment)
     lines.append(f'@for %%I in ("{location}") do @set "{state}_ROOT=%%~fI"')
-    for name, folder in environment.variables.items():
-        lines += [f'@set "{state}_OLD_{name}=%{name}%"', f'@set "{name}={root}{_below(folder)}"']
+    places = {name: root + _below(folder) for name, folder in environment.variables.items()}
+    for name, value in (places | environment.values).items():
+        lines += [f'@set "{state}_OLD_{name}=%{name}%"', f'@set "{name}={value}"']
     for name, folders in environment.paths.items():
         added = f"{state}_ADDED_{name}"
         for ours in (root + _below(folder) for folder in folders):
@@ -69,7 +70,7 @@ def _activate_bat(sdk: str, environment: Environment, location: str) -> str:
 def _deactivate_ps1(sdk: str, environment: Environment) -> list[str]:
     state = f"$env:{state_prefix(sdk)}"
     lines = [f"if ({state}_ROOT) {{"]
-    for name in environment.variables:
+    for name in (*environment.variables, *environment.values):
         lines += [f"  $env:{name} = {state}_OLD_{name}", f"  {state}_OLD_{name} = $null"]
     for name in environment.paths:
         added = f"{state}_ADDED_{name}"
@@ -87,8 +88,11 @@ def _activate_ps1(sdk: str, environment: Environment, location: str) -> str:
         return f"[IO.Path]::GetFullPath({state}_ROOT + '/{folder}')" if folder else f"{state}_ROOT"
 
     lines = [*_deactivate_ps1(sdk, environment), f"{state}_ROOT = {location}"]
-    for name, folder in environment.variables.items():
-        lines += [f"{state}_OLD_{name} = $env:{name}", f"$env:{name} = {path_of(folder)}"]
+    places = {name: path_of(folder) for name, folder in environment.variables.items()}
+    for name, value in (
+        places | {n: f"'{word}'" for n, word in environment.values.items()}
+    ).items():
+        lines += [f"{state}_OLD_{name} = $env:{name}", f"$env:{name} = {value}"]
     for name, folders in environment.paths.items():
         added = f"{state}_ADDED_{name}"
         for ours in map(path_of, folders):

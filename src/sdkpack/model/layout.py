@@ -2,7 +2,8 @@
 
 import msgspec
 
-from sdkpack.installer.manifest import Environment, version_key
+from sdkpack.installer.manifest import Environment
+from sdkpack.installer.versions import has_reached
 from sdkpack.model.documents import Name, Record, check_regex
 from sdkpack.model.patterns import matches
 
@@ -18,10 +19,8 @@ class Limited(Record, frozen=True):
     platform: str = "*"
 
     def covers(self, version: str) -> bool:
-        key = version_key(version)
-        return version_key(self.since) <= key and (
-            not self.before or key < version_key(self.before)
-        )
+        too_late = self.before and has_reached(version, self.before)
+        return has_reached(version, self.since) and not too_late
 
     def applies(self, version: str, platform: str) -> bool:
         return self.covers(version) and matches(platform, (self.platform,))
@@ -78,12 +77,83 @@ class PkgConfig(Record, frozen=True):
     suffix: str = ""
 
 
+class Farm(Record, frozen=True):
+    """Links, in the folder `to`, to what the folder `from` holds. What is there already stays."""
+
+    folder: str = msgspec.field(name="from")
+    to: str
+    only: tuple[str, ...] = ("*",)
+    deep: bool = False  # link every file below it, and no folder
+
+
+class Text(Record, frozen=True):
+    """A small file that the vendor's installer would write."""
+
+    path: str
+    text: str
+    component: Name = BASE
+
+
+class Handler(Record, frozen=True):
+    """For an inner installer that has no file list, or does more than its list says."""
+
+    name: str
+    rules: tuple[Rule, ...]
+
+
+class Install(Record, frozen=True):
+    """How one input is installed."""
+
+    type: str = "full"
+    chip: str = ""  # as file lists name it; empty for every chip
+    parts: tuple[str, ...] = ("*",)  # the inner installers to take
+    marker: str = ""  # an inner installer that only this input has
+    arguments: tuple[str, ...] = ()  # for the vendor's installer
+
+
+class Unpack(Record, frozen=True):
+    wheels: str
+    to: str
+
+
+class Sandbox(Record, frozen=True):
+    """How to run the vendor's installer, for those who insist."""
+
+    root: str  # where it installs
+    arguments: tuple[str, ...]
+    rules: tuple[Rule, ...]  # from below `root` into the tree
+
+
+class Assembly(Record, frozen=True):
+    """Installers inside installers, each with a file list. Later files replace earlier ones."""
+
+    inputs: dict[Name, Install]  # in any order; `order` decides
+    order: tuple[Name, ...] = ()
+    part_order: tuple[str, ...] = ()
+    filelist: str = "filelist.csv"
+    filelist_variables: dict[str, str] = {}
+    copy_all_scripts: tuple[str, ...] = ()
+    copy_all_pattern: str = ""
+    handlers: tuple[Handler, ...] = ()
+    unpack: tuple[Unpack, ...] = ()
+    skip: tuple[str, ...] = ()
+    sandbox: Sandbox | None = None
+    run_installer: bool = False
+
+    def __post_init__(self) -> None:
+        check_regex(self.copy_all_pattern)
+
+
 class Layout(Record, frozen=True):
     rules: tuple[Rule, ...] = ()
     licenses: tuple[str, ...] = ()
     leave_out: tuple[str, ...] = ()
     moves: dict[str, str] = {}
     links: dict[str, str] = {}
+    farms: tuple[Farm, ...] = ()
+    texts: tuple[Text, ...] = ()
+    from_root: bool = False  # members are named from /, and absolute links may lead to them
+    assembly: Assembly | None = None
     development: tuple[str, ...] = ()
     library_folders: tuple[str, ...] = ()
     program_folders: tuple[str, ...] = ()

@@ -42,6 +42,7 @@ class Blob(Record, frozen=True):
     md5: Md5 | None = None  # only where no SHA-256 is known
     login: bool = False  # the vendor gives it only to those who have logged in
     note: str = ""
+    advice: str = ""  # for when a download contradicts the pin
     pinned: bool = True  # False: neither a table nor a channel's index vouches for the hash
 
     @property
@@ -86,6 +87,7 @@ class Component(Record, frozen=True):
     reason: str  # why it is in the build
     development: bool = True  # with headers, static libraries and stubs
     essential: bool = False  # the build fails if the inputs lack it
+    may_be_empty: bool = False  # a package that only brings in others
     optional: bool = False  # its absence is not worth a warning
     companion: bool = False  # versioned apart from the SDK; fits its whole major version
     needs: tuple[Name, ...] = ()
@@ -106,6 +108,7 @@ class Lock(Record, frozen=True):
     blobs: tuple[Blob, ...]
     components: tuple[Component, ...]
     layout: Layout
+    chip: Name | None = None
     facts: dict[str, str] = {}
     runtime: tuple[Blob, ...] = ()  # the Python that a bundle carries
     lacks: tuple[str, ...] = ()  # components of the profile that this source does not have
@@ -126,7 +129,8 @@ class Lock(Record, frozen=True):
 
     @property
     def title(self) -> str:
-        return f"{self.sdk} {self.version} ({self.platform}, from {self.source})"
+        target = f"{self.platform}, {self.chip}" if self.chip else self.platform
+        return f"{self.sdk} {self.version} ({target}, from {self.source})"
 
     @property
     def metapackage(self) -> str:
@@ -137,7 +141,11 @@ class Lock(Record, frozen=True):
         """The name that a build's files share."""
         digest = hashlib.sha256(self.to_bytes()).hexdigest()[:8]
         name = self.repack.name if self.repack else self.sdk
-        return f"{name}-{self.version}-{self.platform}-{self.source}-{digest}"
+        return f"{name}-{self.version}-{self.platform}-{self.flavour}-{digest}"
+
+    @property
+    def flavour(self) -> str:
+        return f"{self.source}-{self.chip}" if self.chip else self.source
 
     @property
     def for_windows(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from sdkpack.installer.errors import SdkpackError
 from sdkpack.installer.files import Chunk
 from sdkpack.installer.manifest import Entry
 from sdkpack.model.reporting import Advance
@@ -52,6 +53,10 @@ class Extractor(ABC):
 
         Raises IntegrityError for damage, at the latest after the last member.
         """
+
+    def nested_members(self, content: Iterable[Chunk], size: int | None) -> Members:
+        """The members of such a container that lies inside another, read in one pass."""
+        raise SdkpackError(f"a {self.name} archive cannot be read inside another")
 
     def is_slow(self, path: Path) -> bool:
         """Whether decoding is so slow that several such files should be decoded side by side."""

@@ -27,6 +27,10 @@ class Request:
     installers: Sequence[Path | str] = ()
     look_in: Sequence[Path | str] = ()  # folders where a file with the right name is used
     allow_unpinned: bool = False
+    skip_parts: Sequence[str] = ()
+    vendor_patches: Sequence[Path | str] = ()
+    vendor_ca: Path | str | None = None
+    run_vendor_installer: bool = False
     lock: Path | str | None = None
     formats: Sequence[str] = ()  # none: the usual ones
     backend: str = BACKENDS[0]
@@ -47,6 +51,7 @@ class Plan:
     sign: Path | None = None
     backend: str = BACKENDS[0]
     folders: Mapping[str, Path] = field(default_factory=dict)
+    vendor_ca: Path | None = None
 
     @property
     def needs_runtime(self) -> bool:

@@ -79,7 +79,7 @@ class ComponentPackages(Packaging):
         if self.components[dependent].companion or need.companion:
             return f"{need.package} >={version_key(need.version)[0]},<{_next_major(need.version)}"
         # Any build from the same source will do, so a slim and a full one can be mixed.
-        return f"{need.package} {need.version} {self.job.lock.source.replace('-', '_')}_*"
+        return f"{need.package} {need.version} {self.job.lock.flavour.replace('-', '_')}_*"
 
     def _metapackage(
         self, manifest: Manifest, packages: list[Package], exports: list[str]

@@ -52,7 +52,7 @@ class Package(ABC):
         return f"{self.name}-{self.version}-{self.build}"
 
     def set_build(self, digest: str) -> None:
-        source, number = self.job.lock.source.replace("-", "_"), self.job.lock.build_number
+        source, number = self.job.lock.flavour.replace("-", "_"), self.job.lock.build_number
         self.build = f"{source}_h{digest[:HASH_DIGITS]}_{number}"
 
     def record(self, path: str, entry: Entry, manifest: Manifest) -> None:

@@ -167,7 +167,7 @@ class _Fetcher:
         raise (IntegrityError if bad_bytes else SdkpackError)(
             f"cannot fetch {self.blob.filename}: {reasons}",
             f"Try another mirror, or get {by_hand(self.blob)} by hand and pass it, under any "
-            "name, to `sdkpack import`.",
+            "name, to `sdkpack import`." + (f" {self.blob.advice}" if bad_bytes else "").rstrip(),
         )
 
     def _fill_from(self, place: str | Path | None, transfer: Transfer) -> None:

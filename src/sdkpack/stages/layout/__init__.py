@@ -2,18 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.containers import blaming
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import free_space
 from sdkpack.installer.manifest import Input, Part, version_key
-from sdkpack.model import Blob, Component, Lock, Manifest, Members, Reporter, Sink
+from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
 from sdkpack.stages.layout import additions, checks
-from sdkpack.stages.layout.intake import Intake, within_limits
+from sdkpack.stages.layout.assembly import assemble
+from sdkpack.stages.layout.intake import Intake, Supply, within_limits
 from sdkpack.stages.layout.spool import Spooler
 from sdkpack.stages.layout.tree import Tree
 from sdkpack.stages.layout.windows_names import WindowsNames
@@ -21,16 +21,6 @@ from sdkpack.stages.layout.windows_names import WindowsNames
 # Free space, in sizes of the inputs, that holds both their plain bytes and the output.
 _SPOOL_ROOM = 10
 _GLIBC = re.compile(r"(ld-linux.*|ld64|lib(c|m|dl|rt|pthread|util|resolv|anl|mvec))\.so.*")
-
-
-@dataclass(frozen=True)
-class Supply:
-    """One input, ready to be read as often as needed."""
-
-    name: str  # as the user knows it
-    size: int
-    open_members: Callable[[], Members]
-    slow: bool = False
 
 
 def lay_out(
@@ -45,15 +35,21 @@ def lay_out(
     windows = WindowsNames() if lock.for_windows else None
     tree = Tree(sinks, windows)
     intakes = [(blob, Intake(lock, blob, tree, scratch)) for blob in lock.blobs]
-    _take_in([(supplies[blob.input], intake) for blob, intake in intakes], scratch, threads)
+    facts = lock.facts | ({"chip": lock.chip} if lock.chip else {})
+    if lock.layout.assembly:
+        by_input = {blob.input: intake for blob, intake in intakes}
+        facts |= assemble(lock, supplies, by_input, tree, scratch, reporter)
+    else:
+        _take_in([(supplies[blob.input], intake) for blob, intake in intakes], scratch, threads)
     if windows:
         windows.check()
     if bare := [supplies[b.input].name for b, intake in intakes if not intake.licenses]:
         reporter.warn(f"no licence text is where the recipe expects one in {some(bare, 3)}")
     outline = {folder for _, intake in intakes for folder in intake.outline}
     components = checks.present_components(lock, tree, outline, reporter)
-    additions.add_links(tree, lock)
     additions.add_activation(tree, lock)
+    additions.add_texts(tree, lock, components)
+    additions.add_links(tree, lock)
     for component in components:
         for blob, intake in intakes:
             if component.name in intake.router.components:
@@ -74,7 +70,7 @@ def lay_out(
         platform=lock.platform,
         source=lock.source,
         degraded=lock.degraded,
-        facts=lock.facts,
+        facts=facts,
         environment=lock.layout.environment,
         inputs=[_input(blob, supplies[blob.input].size) for blob in lock.blobs],
         components=[_part(lock, tree, component) for component in components],

@@ -3,12 +3,14 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sdkpack.installer import activation, windows_activation
 from sdkpack.installer.manifest import LICENSE_FOLDER
+from sdkpack.installer.paths import parents
 from sdkpack.model import Component, Entry, Lock
 from sdkpack.model.layout import BASE
+from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.router import relative
 from sdkpack.stages.layout.tree import Tree
 
@@ -43,8 +45,24 @@ def add_licenses(tree: Tree, component: str, blob: str, texts: Mapping[str, byte
 
 def add_links(tree: Tree, lock: Lock) -> None:
     """The recipe's links, and the names that the linker and the loader look for."""
+    folders = tree.folders()
+
+    def link_if_free(path: str, component: str, target: str) -> None:
+        if path not in folders and not any(folder in tree.entries for folder in parents(path)):
+            _link(tree, path, component, relative(target, path))
+            folders.update(parents(path))
+
     for path, target in lock.layout.links.items():
-        _link(tree, path, BASE, relative(target, path))
+        link_if_free(path, BASE, target)
+    for farm in lock.layout.farms:
+        start = f"{farm.folder}/"
+        for path, entry in sorted(
+            item for item in tree.entries.items() if item[0].startswith(start)
+        ):
+            rest = path.removeprefix(start)
+            rest = rest if farm.deep else rest.partition("/")[0]
+            if matches(rest, farm.only) and not rest.startswith("."):
+                link_if_free(f"{farm.to}/{rest}", entry.component, start + rest)
     for path, entry in sorted(tree.entries.items()):
         folder, name = posixpath.split(path)
         library = _LIBRARY.fullmatch(name)
@@ -52,6 +70,13 @@ def add_links(tree: Tree, lock: Lock) -> None:
             soname = tree.elves[path].soname if path in tree.elves else ""
             for alias in filter(_LIBRARY.fullmatch, (soname, library[1])):
                 _link(tree, f"{folder}/{alias}", entry.component, name)
+
+
+def add_texts(tree: Tree, lock: Lock, components: Sequence[Component]) -> None:
+    present = {component.name for component in components}
+    for text in lock.layout.texts:
+        if text.component in present and text.path not in tree.entries:
+            tree.add_text(text.path, text.component, text.text)
 
 
 def add_pkgconfig(tree: Tree, lock: Lock, component: Component) -> None:

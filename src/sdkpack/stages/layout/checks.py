@@ -19,6 +19,7 @@ def present_components(
 ) -> list[Component]:
     """The lock's components that the inputs really hold. Refuses a gap that matters."""
     held = {BASE, *tree.borrows, *(entry.component for entry in tree.entries.values())}
+    held |= {component.name for component in lock.components if component.may_be_empty}
     present = [component for component in lock.components if component.name in held]
     needed = {need for component in present for need in component.needs}
     absent = [component for component in lock.components if component.name not in held]

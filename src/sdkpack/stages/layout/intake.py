@@ -23,10 +23,24 @@ MAX_UNPACKED_BYTES = 1 << 40
 MAX_TEXT_BYTES = 8 << 20  # licences, and files that rules edit or read
 
 
+@dataclasses.dataclass(frozen=True)
+class Supply:
+    """One input, ready to be read as often as needed."""
+
+    name: str  # as the user knows it
+    path: Path
+    size: int
+    container: str
+    open_members: Callable[[], Members]
+    slow: bool = False
+
+
 class Intake:
     def __init__(self, lock: Lock, blob: Blob, tree: Tree, scratch: Path) -> None:
         self._lock, self._blob, self._tree, self._scratch = lock, blob, tree, scratch
-        self._evidence = [e for e in lock.layout.evidence if matches(blob.input, (e.input,))]
+        # Inner installers' names are guesswork, which must not overrule a hash.
+        evidence = () if lock.layout.assembly and blob.pinned else lock.layout.evidence
+        self._evidence = [item for item in evidence if matches(blob.input, (item.input,))]
         self._hard_links: dict[str, list[str]] = defaultdict(list)
         self._links: dict[str, str] = {}
         self._links_to_copy: list[str] = []  # a tree for Windows has no links
@@ -50,6 +64,16 @@ class Intake:
         if self._hard_links or self._links_to_copy:
             self._copy_links(open_again)
 
+    def examine(self, member: Member, name: str) -> Member:
+        """For a member that someone else will place: weighs its evidence and keeps a licence."""
+        if member.kind != "file":
+            return member
+        member = self._weigh_evidence(member, name)
+        if matches(name, self._lock.layout.licenses):
+            self.licenses[name] = text_of(member)
+            return dataclasses.replace(member, content=[self.licenses[name]])
+        return member
+
     def _take(self, member: Member, name: str) -> None:
         if member.kind == "folder" or not name:
             return
@@ -58,15 +82,16 @@ class Intake:
         if member.kind == "link":
             self._links[name] = member.target
         if member.kind == "file" and matches(name, self._lock.layout.licenses):
-            self.licenses[name] = _text(member)
+            self.licenses[name] = text_of(member)
         elif (place := self.router.wanted(name)) is None:
             return
         elif member.kind == "file":
-            self._add_file(member, name, place)
+            self.add_file(member, name, place)
         elif member.kind == "link" and self._lock.for_windows:
             self._links_to_copy.append(name)
         elif member.kind == "link":
-            target = self.router.link_target(name, member.target, place)
+            if (target := self.router.link_target(name, member.target, place)) is None:
+                return
             entry = self._entry(name, place)
             self._tree.add_link(dataclasses.replace(entry, kind="link", mode=0o777, target=target))
         elif member.kind == "hardlink":
@@ -77,16 +102,16 @@ class Intake:
     def _entry(self, name: str, place: Place) -> Entry:
         return Entry(place.path, place.component, blob=self._blob.filename, member=name)
 
-    def _add_file(self, member: Member, name: str, place: Place) -> None:
+    def add_file(self, member: Member, name: str, place: Place, edited: str = "") -> None:
         layout = self._lock.layout
         entry = dataclasses.replace(
-            self._entry(name, place), mode=normal_mode(member.mode), size=member.size
+            self._entry(name, place), mode=normal_mode(member.mode), size=member.size, edit=edited
         )
         content: Iterable[Chunk] = member.content
         edits = [edit for edit in layout.edits if matches(place.path, edit.files)]
         is_path_file = any(place.path == file.path for file in layout.path_files)
         if edits or is_path_file:
-            text, reasons = _text(member), []
+            text, reasons = text_of(member), [edited] if edited else []
             for edit in edits if b"\0" not in text else ():
                 pattern, replacement = edit.pattern.encode(), edit.replacement.encode()
                 text, count = re.subn(pattern, replacement.replace(b"\\", rb"\\"), text)
@@ -110,10 +135,10 @@ class Intake:
         for evidence in self._evidence:
             found = re.search(evidence.member, name)
             if found and evidence.content:
-                text = _text(member)
+                text = text_of(member)
                 member = dataclasses.replace(member, content=[text])
                 found = re.search(evidence.content, text.decode(errors="replace"))
-            if found and found[1] != evidence.expect:
+            if found and not matches(found[1].lower(), (evidence.expect.lower(),)):
                 raise _another(evidence.what, found[1], evidence.expect, name)
         return member
 
@@ -145,7 +170,7 @@ class Intake:
             spool.writelines(member.content)
             for name, place in places.items():
                 spool.seek(0)
-                self._add_file(dataclasses.replace(member, content=read_chunks(spool)), name, place)
+                self.add_file(dataclasses.replace(member, content=read_chunks(spool)), name, place)
 
 
 def within_limits(members: Members) -> Members:
@@ -161,7 +186,7 @@ def within_limits(members: Members) -> Members:
             yield member
 
 
-def _text(member: Member) -> bytes:
+def text_of(member: Member) -> bytes:
     if member.size > MAX_TEXT_BYTES:
         raise SdkpackError(f"{member.path} is too large for a text file", RECIPE_HINT)
     return b"".join(member.content)

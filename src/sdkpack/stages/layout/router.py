@@ -41,9 +41,16 @@ class Router:
         slim = not self._selected[place.component].development
         return None if slim and matches(place.path, self._layout.development) else place
 
-    def link_target(self, member: str, target: str, place: Place) -> str:
-        """A link's text in the tree, which differs when the rules move what it leads to."""
+    def link_target(self, member: str, target: str, place: Place) -> str | None:
+        """A link's text in the tree, which differs when the rules move what it leads to.
+
+        None for a link to the host that a system package may rightly have.
+        """
         target = target.rstrip("/") or target
+        if self._layout.from_root:
+            end = posixpath.normpath(posixpath.join("/", posixpath.dirname(member), target))
+            inside = self.place(end.lstrip("/"))
+            return relative(inside.path, place.path) if inside else None
         if target.startswith("/"):
             return target
         pointed = self.place(posixpath.normpath(posixpath.join(posixpath.dirname(member), target)))

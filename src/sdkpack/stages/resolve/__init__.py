@@ -6,15 +6,19 @@ from typing import Any, TypeVar, cast, get_args
 import msgspec
 
 from sdkpack.catalog import Catalog, Release, expand, version_variables
+from sdkpack.catalog.recipes import ComponentRecipe
+from sdkpack.catalog.tables import File
 from sdkpack.installer.errors import UsageError, suggest
 from sdkpack.model import Blob, Component, Lock, Request, zstd
 from sdkpack.model.documents import convert, in_stored_order
-from sdkpack.model.layout import BASE, Evidence, Layout, Rule
+from sdkpack.model.layout import BASE, Assembly, Evidence, Layout, Rule
 from sdkpack.model.lock import FORMAT, Compression
 from sdkpack.model.patterns import matches
 from sdkpack.model.repack import Repack
+from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.offer import Offer, make_offer
-from sdkpack.stages.resolve.selection import Choice, needs_of, read_wishes, select
+from sdkpack.stages.resolve.packages import is_for_development
+from sdkpack.stages.resolve.selection import Choice, needs_of, read_wishes, select, words
 
 MAX_BUILD_NUMBER = 999_999
 RUNTIME_TABLE = "python"
@@ -25,26 +29,18 @@ T = TypeVar("T")
 def resolve(
     catalog: Catalog, release: Release, platform: str, source: str, request: Request
 ) -> Lock:
-    wishes = read_wishes(request)
-    offer = make_offer(catalog, release, platform, source, wishes.named)
+    wishes, chip = read_wishes(request, release), chip_named(request.chip, release)
+    offer = make_offer(catalog, release, platform, source, wishes.named, chip)
     chosen, lacks = select(offer, wishes)
-    recipe, variables = release.recipe, _variables(offer)
-    # Companions go last, so that they can be decoded while the SDK's own files are packed.
-    ordered = sorted(chosen, key=lambda name: name in offer.companion_versions)
-    files = {file.input: file for name in ordered for file in offer.files_of(name)}
-    usual_layout = recipe.platform_layouts.get(platform, recipe.layout)
-    licenses = recipe.sources[source].licenses + recipe.companion_licenses
-
-    def concerned(item: Rule | Evidence) -> bool:
-        return any(matches(name, (item.input,)) for name in files)
-
-    layout = msgspec.structs.replace(
-        usual_layout,
-        rules=tuple(filter(concerned, offer.rules)),
-        licenses=usual_layout.licenses + licenses,
-        evidence=tuple(filter(concerned, usual_layout.evidence)),
-    )
-    components = (_base(release), *(_component(offer, *item) for item in chosen.items()))
+    recipe, variables = release.recipe, _variables(offer, chosen)
+    files = _files(offer, chosen)
+    layout = _layout(offer, chosen, files, request)
+    advice = expand(recipe.sources[source].advice, variables)
+    notes = {f"{name}_note": file.note for name, file in files.items() if file.note}
+    known = {file.input for file in offer.files}
+    if of_host := sorted({need for file in files.values() for need in file.needs} - known):
+        notes["host_packages"] = " ".join(of_host)
+    components = (_base(release), *(_component(offer, name, chosen) for name in chosen))
     origin = f"the recipe {recipe.name}"
     lock = Lock(
         format=FORMAT,
@@ -55,16 +51,73 @@ def resolve(
         compression="balanced",
         build_number=0,
         zstd=zstd.zstd_version,
-        blobs=tuple(file.blob for file in files.values()),
+        blobs=tuple(msgspec.structs.replace(file.blob, advice=advice) for file in files.values()),
         components=tuple(_expanded(item, Component, variables, origin) for item in components),
         layout=_expanded(layout, Layout, variables, origin),
-        facts=release.table.facts | {f"{n}_note": f.note for n, f in files.items() if f.note},
+        facts=recipe.facts | release.table.facts | notes,
+        chip=chip,
         runtime=_runtime(catalog, platform),
         lacks=tuple(lacks),
         repack=release.repack
         and _expanded(_repack(release.repack, offer, chosen), Repack, variables, origin),
     )
     return with_options(lock, request)
+
+
+def _files(offer: Offer, chosen: Mapping[str, Choice]) -> dict[str, File]:
+    """By input, in the order in which they are read."""
+    assembly = offer.release.recipe.layout.assembly
+    order, inputs = assembly.order if assembly else (), {file.input for file in offer.files}
+
+    def turn(name: str) -> tuple[bool, int]:
+        # Companions go last, so that they can be decoded while the SDK's own files are packed.
+        return name in offer.companion_versions, order.index(name) if name in order else 0
+
+    return {
+        file.input: file
+        for name in sorted(chosen, key=turn)
+        for file in offer.files_of(name)
+        if chosen[name].development or not is_for_development(file, inputs, offer.suffixes)
+    }
+
+
+def _layout(
+    offer: Offer, chosen: Collection[str], inputs: Collection[str], request: Request
+) -> Layout:
+    recipe, generation = offer.release.recipe, offer.release.generation
+    usual = recipe.platform_layouts.get(offer.platform, recipe.layout)
+    environment = usual.environment
+    for own in filter(None, (offer.components[name].environment for name in chosen)):
+        environment = environment.joined(own)
+
+    def concerned(item: Rule | Evidence) -> bool:
+        return any(matches(name, (item.input,)) for name in inputs)
+
+    return msgspec.structs.replace(
+        usual,
+        rules=tuple(filter(concerned, offer.rules)),
+        licenses=usual.licenses + recipe.sources[offer.source].licenses + recipe.companion_licenses,
+        evidence=tuple(filter(concerned, usual.evidence)),
+        links=usual.links | generation.links,
+        farms=usual.farms + generation.farms,
+        environment=environment,
+        assembly=_assembly(usual.assembly, offer, request),
+    )
+
+
+def _assembly(assembly: Assembly | None, offer: Offer, request: Request) -> Assembly | None:
+    if assembly and (assembly.sandbox or not request.run_vendor_installer):
+        return msgspec.structs.replace(
+            assembly,
+            skip=assembly.skip + tuple(sorted(words(request.skip_parts))),
+            run_installer=request.run_vendor_installer,
+        )
+    if request.skip_parts or request.run_vendor_installer or request.vendor_patches:
+        raise UsageError(
+            f"{offer.release.id} takes no --skip-part, --vendor-patch or --run-vendor-installer",
+            "Leave them out.",
+        )
+    return None
 
 
 def with_options(lock: Lock, request: Request) -> Lock:
@@ -103,10 +156,18 @@ def _runtime(catalog: Catalog, platform: str) -> tuple[Blob, ...]:
     return tuple(file.blob for file in files)
 
 
-def _variables(offer: Offer) -> dict[str, str]:
-    recipe = offer.release.recipe
-    own = recipe.platforms[offer.platform]
-    variables = version_variables(offer.release.version) | {"source": offer.source} | own
+def _base_of(component: ComponentRecipe, chosen: Collection[str]) -> list[str]:
+    return [name for name in component.needs_one_of if name in chosen][:1]
+
+
+def _variables(offer: Offer, chosen: Collection[str]) -> dict[str, str]:
+    release, recipe = offer.release, offer.release.recipe
+    chip = recipe.chips[offer.chip].variables if offer.chip else {}
+    own = recipe.platforms[offer.platform] | release.generation.variables | chip
+    bases = [base for name in chosen for base in _base_of(offer.components[name], chosen)]
+    variables = version_variables(release.version) | own
+    variables["spelling"] = release.table.spelling or release.version
+    variables |= {"source": offer.source, "chip": offer.chip or "", "base": "".join(bases[:1])}
     for name, version in offer.companion_versions.items():
         variables |= version_variables(version, f"{name}_")
     for name, text in (recipe.variables | own).items():
@@ -138,8 +199,8 @@ def _base(release: Release) -> Component:
     )
 
 
-def _component(offer: Offer, name: str, choice: Choice) -> Component:
-    recipe, component = offer.release.recipe, offer.components[name]
+def _component(offer: Offer, name: str, chosen: Mapping[str, Choice]) -> Component:
+    recipe, component, choice = offer.release.recipe, offer.components[name], chosen[name]
     companion = component.companion is not None
     return Component(
         name=name,
@@ -152,7 +213,12 @@ def _component(offer: Offer, name: str, choice: Choice) -> Component:
         essential=component.essential or choice.named or companion,
         optional=component.optional,
         companion=companion,
-        needs=(BASE, *sorted(needs_of(offer, name, choice.development))),
+        needs=(
+            BASE,
+            *_base_of(component, chosen),
+            *sorted(needs_of(offer, name, choice.development)),
+        ),
+        may_be_empty=bool(offer.suffixes),
         required=component.required,
         pkgconfig=component.pkgconfig,
     )

@@ -14,9 +14,9 @@ class Option:
 
 
 def newest_pinned(releases: Sequence[Release], platform: str, source: str) -> Release | None:
-    """Of the releases that have this source, the newest whose files all have a SHA-256."""
+    """Of the releases that have this source, the newest that is pinned by SHA-256."""
     having = [release for release in releases if release.table.find(source, platform)]
-    pinned = (r for r in having if all(f.blob.pinned for f in r.table.find(source, platform)))
+    pinned = (r for r in having if any(f.blob.pinned for f in r.table.find(source, platform)))
     return next(pinned, having[0] if having else None)
 
 

@@ -10,7 +10,9 @@ from sdkpack.installer.errors import UsageError, some, suggest
 from sdkpack.installer.manifest import version_key
 from sdkpack.model.layout import Rule
 from sdkpack.model.patterns import matches
+from sdkpack.stages.resolve.chips import is_for
 from sdkpack.stages.resolve.companions import Matcher
+from sdkpack.stages.resolve.packages import package_components
 from sdkpack.stages.resolve.rules import rules_for
 
 
@@ -23,6 +25,22 @@ class Offer:
     files: list[File]
     rules: list[Rule]
     companion_versions: dict[str, str]
+    chip: str | None
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return self.release.recipe.sources[self.source].package_suffixes
+
+    def chips_of(self, component: str) -> list[str]:
+        """The chips that it is offered for, whichever was asked for."""
+        inputs = tuple(rule.input for rule in self.rules if rule.component == component)
+        files = self.release.table.find(self.source, self.platform)
+        files = [file for file in files if file.variant and matches(file.input, inputs)]
+        return [
+            c
+            for c in self.release.recipe.chips
+            if any(is_for(file, c, self.release) for file in files)
+        ]
 
     @property
     def runtime_only(self) -> bool:
@@ -60,6 +78,7 @@ def make_offer(
     platform: str,
     source: str,
     wishes: Mapping[str, str] | None = None,
+    chip: str | None = None,
 ) -> Offer:
     """`wishes` maps each named component to the start of a version, if the user gave one.
 
@@ -78,10 +97,16 @@ def make_offer(
     components = {
         name: component
         for name, component in recipe.components.items()
-        if component.applies(release.version, platform)
+        if component.applies(release.version, platform) and name not in release.generation.renames
     }
-    files, versions = release.table.find(source, platform), {}
-    inputs, matcher = [file.input for file in files], Matcher(catalog, release, platform, source)
+    every_file, versions = release.table.find(source, platform), {}
+    files = [file for file in every_file if is_for(file, chip, release)]
+    if own := recipe.sources[source].components:
+        components = {name: item for name, item in components.items() if name in own}
+    if suffixes := recipe.sources[source].package_suffixes:
+        components = package_components(files, components, suffixes)
+    inputs = list(dict.fromkeys(file.input for file in every_file))
+    matcher = Matcher(catalog, release, platform, source)
     for name, component in components.items():
         unasked = component.on_request and wishes is not None and name not in wishes
         if not component.companion or unasked:
@@ -90,4 +115,4 @@ def make_offer(
             versions[name] = found[0]
             files += found[1]
     rules = rules_for(release, platform, source, inputs, list(versions))
-    return Offer(release, platform, source, components, files, rules, versions)
+    return Offer(release, platform, source, components, files, rules, versions, chip)

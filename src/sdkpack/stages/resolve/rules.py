@@ -6,6 +6,7 @@ from sdkpack.catalog import Release
 from sdkpack.catalog.recipes import PartPlace, PartRule
 from sdkpack.model.layout import Rule
 from sdkpack.model.patterns import matches
+from sdkpack.stages.resolve.packages import component_of
 
 
 def rules_for(
@@ -19,11 +20,12 @@ def rules_for(
         for rule in recipe.companion_rules
         if rule.applies(version, platform)
     ]
-    rules += [
-        _plain(rule, rule.input, rule.folder, rule.component)
-        for rule in recipe.sources[source].rules
-        if rule.applies(version, platform)
-    ]
+    suffixes = recipe.sources[source].package_suffixes
+    for rule in (rule for rule in recipe.sources[source].rules if rule.applies(version, platform)):
+        if suffixes and rule.component:  # it means each package's own
+            rules += [_plain(rule, n, rule.folder, component_of(n, suffixes)) for n in inputs]
+        else:
+            rules.append(_plain(rule, rule.input, rule.folder, rule.component))
     # A part that turns up before or after its component's time is left to the later rules.
     untimely = {name for name, item in recipe.components.items() if not item.covers(version)}
     parts = [

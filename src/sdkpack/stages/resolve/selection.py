@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sdkpack.catalog import Release
 from sdkpack.catalog.recipes import PROFILES, ComponentRecipe
 from sdkpack.installer.errors import UsageError, some, suggest
 from sdkpack.model import Request
@@ -32,12 +33,16 @@ def words(lists: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(text.lower().replace(",", " ").split()))
 
 
-def read_wishes(request: Request) -> Wishes:
-    asked = words(request.components)
+def read_wishes(request: Request, release: Release) -> Wishes:
+    def components(lists: Sequence[str]) -> list[str]:
+        names = (name for word in words(lists) for name in release.recipe.groups.get(word, [word]))
+        return [release.generation.renames.get(name, name) for name in names]
+
+    asked = components(request.components)
     profiles = [profile for profile in PROFILES if profile in asked]
-    names = [word for word in asked if word not in PROFILES] + words(request.with_)
+    names = [word for word in asked if word not in PROFILES] + components(request.with_)
     named = {name: version.lstrip("=") for name, _, version in (n.partition("=") for n in names)}
-    unwanted = words(request.without)
+    unwanted = components(request.without)
     if both := named.keys() & set(unwanted):
         raise UsageError(f"{some(sorted(both))} is both asked for and left out", "Choose one.")
     profile = profiles[-1] if profiles else None if asked else DEFAULT_PROFILE
@@ -69,8 +74,13 @@ def select(offer: Offer, wishes: Wishes) -> tuple[dict[str, Choice], list[str]]:
         if offer.has(name):
             where = repack.name if repack and listed else f"the profile {wishes.profile}"
             roots[name] = Choice(f"in {where}", not slim)
+        elif component.per_chip and offer.chips_of(name):
+            raise _wrong_chip(offer, name)
         elif not component.optional:
             lacks.append(name)
+    for name, choice in list(roots.items()):
+        if not choice.named and roots.keys() & set(offer.components[name].replaced_by):
+            del roots[name]
     chosen: dict[str, Choice] = {}
     for name, choice in roots.items():
         closure = _closure(offer, name, choice)
@@ -84,9 +94,23 @@ def select(offer: Offer, wishes: Wishes) -> tuple[dict[str, Choice], list[str]]:
             first = roots.get(need) or chosen.get(need) or found
             development = found.development or (need in chosen and chosen[need].development)
             chosen[need] = Choice(first.reason, development, first.named)
+    for name in chosen:
+        if (bases := offer.components[name].needs_one_of) and not chosen.keys() & set(bases):
+            raise UsageError(
+                f"{name} needs a base of its own version", f"Add one of {some(bases)}."
+            )
     if not chosen:
         raise UsageError("no component is left to build", "Leave out fewer of them.")
     return dict(sorted(chosen.items())), lacks
+
+
+def _wrong_chip(offer: Offer, name: str) -> UsageError:
+    problem = (
+        f"has no {name} for the chip {offer.chip}" if offer.chip else f"needs --chip for {name}"
+    )
+    return UsageError(
+        f"{offer.release.id} {problem}", f"Its chips: {some(offer.chips_of(name), 30)}."
+    )
 
 
 def _in_profile(component: ComponentRecipe, profile: str | None) -> bool:
@@ -108,7 +132,7 @@ def _closure(offer: Offer, root: str, choice: Choice) -> dict[str, Choice]:
 def _check_names(offer: Offer, wishes: Wishes) -> None:
     recipe = offer.release.recipe
     for name in (*wishes.named, *wishes.unwanted):
-        if name not in recipe.components:
+        if name not in recipe.components and name not in offer.components:
             raise UsageError(
                 f"unknown component {name!r}", suggest(name, [*offer.components, *PROFILES])
             )
@@ -125,6 +149,8 @@ def _check_names(offer: Offer, wishes: Wishes) -> None:
 
 
 def _impossible(offer: Offer, name: str, obstacle: str, why: Choice, wishes: Wishes) -> UsageError:
+    if obstacle not in wishes.unwanted and offer.chips_of(obstacle):
+        return _wrong_chip(offer, obstacle)
     if obstacle in wishes.unwanted:
         return UsageError(
             f"cannot leave out {obstacle}: it is {why.reason}", f"Keep it, or drop {name}."

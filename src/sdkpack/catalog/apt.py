@@ -1,0 +1,68 @@
+"""An apt repository's index, `Packages`, as files for the tables."""
+
+import gzip
+import lzma
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from sdkpack.catalog import expand
+from sdkpack.catalog.recipes import Recipe
+from sdkpack.catalog.tables import File
+from sdkpack.installer.errors import UsageError
+from sdkpack.model.documents import convert
+from sdkpack.model.patterns import matches
+
+MAX_INDEX_BYTES = 64 << 20
+_PLATFORMS = {"amd64": "linux-64", "arm64": "linux-aarch64", "ppc64el": "linux-ppc64le"}
+
+
+def read_apt_index(path: Path) -> str | None:
+    """Its text; None if `path` is something else."""
+    with path.open("rb") as stream:
+        magic = stream.read(2)
+    opener = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open}.get(magic, open)
+    try:
+        with opener(path, "rb") as stream:  # type: ignore[operator]
+            if not (head := stream.read(16)).lstrip(b"\xef\xbb\xbf").startswith(b"Package:"):
+                return None
+            content = head + stream.read(MAX_INDEX_BYTES)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise UsageError(f"{path.name} is damaged: {error}", "Get it again.") from error
+    if len(content) > MAX_INDEX_BYTES:
+        raise UsageError(f"{path.name} is over {MAX_INDEX_BYTES >> 20} MiB", "Check the file.")
+    return str(content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n"))
+
+
+def _plain(package: str) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", package.lower()).strip("-")
+
+
+def apt_files(text: str, url: str, recipe: Recipe, version: str) -> Iterator[File]:
+    """`url` is the index's, or the repository's."""
+    base = url.partition("/dists/")[0].rstrip("/")
+    skip = tuple(expand(glob, {"version": version}) for glob in recipe.publishing.apt_skip)
+    stanzas = (dict(re.findall(r"(?m)^([\w-]+): *(.*)$", part)) for part in text.split("\n\n"))
+    packages = {
+        s["Package"]: s for s in stanzas if "Package" in s and not matches(s["Package"], skip)
+    }
+    for name, fields in packages.items():
+        choices = (
+            re.findall(r"(?:^|\|) *([\w.+-]+)", n) for n in fields.get("Depends", "").split(",")
+        )
+        needs = (next((n for n in names if n in packages), names[0]) for names in choices if names)
+        size = fields.get("Size", "")
+        row = {
+            "source": recipe.publishing.apt_source,
+            "platform": _PLATFORMS.get(
+                fields.get("Architecture", ""), next(iter(recipe.platforms))
+            ),
+            "input": _plain(name),
+            "container": "deb",
+            "url": f"{base}/{fields.get('Filename', '').removeprefix('./')}",
+            "sha256": fields.get("SHA256", ""),
+            "size": int(size) if size.isdecimal() else size,
+            "needs": sorted({_plain(need) if need in packages else need for need in needs}),
+        }
+        yield convert(row, File, f"the index's {name}")

@@ -1,0 +1,167 @@
+"""Assembly: for installers that hold installers, which overlay each other.
+
+A file list may come after the files that it names, and a later part may replace a file, so the
+tree is first drafted, and only then streamed.
+"""
+
+import dataclasses
+import posixpath
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from pathlib import Path
+
+from sdkpack.containers import blaming
+from sdkpack.installer.errors import some
+from sdkpack.installer.paths import clean_path
+from sdkpack.model import Entry, Lock, Member, Members, Reporter, SdkpackError
+from sdkpack.model.layout import BASE, Assembly, Install
+from sdkpack.model.patterns import matches
+from sdkpack.stages.layout.assembly.draft import Draft, Folder, Leaf, Store
+from sdkpack.stages.layout.assembly.installing import Installer
+from sdkpack.stages.layout.assembly.nesting import MAX_DEPTH, Opener, Part, nested_members
+from sdkpack.stages.layout.assembly.sandbox import Box
+from sdkpack.stages.layout.assembly.wheels import unpack_wheel
+from sdkpack.stages.layout.intake import Intake, Supply, within_limits
+from sdkpack.stages.layout.router import Place
+from sdkpack.stages.layout.tree import Tree
+
+# Manifests and conda packages have no empty folders, and the vendor's programs expect some.
+PLACEHOLDER = ".sdkpack-keep"
+
+
+def assemble(
+    lock: Lock,
+    supplies: Mapping[str, Supply],
+    intakes: Mapping[str, Intake],
+    tree: Tree,
+    scratch: Path,
+    reporter: Reporter,
+) -> dict[str, str]:
+    """Fills `tree`. Returns facts for the manifest."""
+    assembly = lock.layout.assembly
+    assert assembly is not None
+    with tempfile.TemporaryFile(dir=scratch, buffering=1 << 16) as stream:
+        job = _Job(assembly, Draft(Store(stream)), scratch, reporter)
+        settings = assembly.sandbox if assembly.run_installer else None
+        box = settings and Box(settings, scratch / "sandbox")
+        for blob in lock.blobs:
+            supply, intake = supplies[blob.input], intakes[blob.input]
+            install = assembly.inputs.get(blob.input, Install())
+            blank = Leaf(min(intake.router.components, default=BASE), blob.filename, "")
+            with blaming(supply.name):
+                if box:
+                    job.run(box, supply, intake, install, blank)
+                else:
+                    job.install(blob.input, supply, intake, install, blank)
+        if box:
+            box.capture(job.draft)
+        _stream(job.draft, lock, {blob.filename: intakes[blob.input] for blob in lock.blobs}, tree)
+    return job.facts()
+
+
+class _Job:
+    def __init__(self, assembly: Assembly, draft: Draft, scratch: Path, reporter: Reporter) -> None:
+        self.assembly, self.draft, self.scratch, self.reporter = assembly, draft, scratch, reporter
+        self.python_needs: set[str] = set()
+        self.python_has: set[str] = set()
+
+    def install(
+        self, name: str, supply: Supply, intake: Intake, install: Install, blank: Leaf
+    ) -> None:
+        opener = Opener(self.assembly, self.draft.store, blank, install.parts, intake.examine)
+        opener.open(within_limits(supply.open_members()), name, supply.container == "zip")
+        if opener.skipped:
+            self.reporter.warn(f"leaving out {some(opener.skipped)}, as asked")
+        installer = Installer(self.assembly, install, self.draft, blank.component)
+        unknown = []
+        for part in sorted(opener.parts, key=self._turn):
+            with blaming(part.name):
+                if not installer.install(part) and not part.holds_others:
+                    unknown.append(part.name)
+        if not opener.parts or unknown == [name]:
+            raise SdkpackError(
+                "it holds no inner installer and no file list",
+                "Check that it is the right file. --run-vendor-installer can run it in a sandbox.",
+            )
+        if unknown:
+            raise SdkpackError(
+                f"sdkpack does not know how to install {some(unknown)}: there is no file list",
+                f"Pass --skip-part {unknown[0]} to build without it, or --run-vendor-installer.",
+            )
+        for wheel in installer.wheels:
+            filename = posixpath.basename(wheel.member)
+            places = (rule.to for rule in self.assembly.unpack if matches(filename, (rule.wheels,)))
+            if not wheel.target and (folder := next(places, None)):
+                self.python_needs |= unpack_wheel(wheel, folder, self.draft, self.scratch)
+                self.python_has.add(filename.partition("-")[0].lower())
+
+    def _turn(self, part: Part) -> tuple[int, str]:
+        order = self.assembly.part_order
+        turns = (turn for turn, glob in enumerate(order) if matches(part.name, (glob,)))
+        return next(turns, len(order)), part.name
+
+    def run(self, box: Box, supply: Supply, intake: Intake, install: Install, blank: Leaf) -> None:
+        assert self.assembly.sandbox is not None
+        self.reporter.note(f"Running {blank.blob} in a sandbox")
+        installer = supply.path
+        if supply.container == "zip":
+            installer = self.scratch / "installer.run"
+            if not _unwrap(supply.open_members(), installer):
+                raise SdkpackError("it holds no installer", "Check that it is the right file.")
+        _look_through(supply.open_members(), supply.container == "zip", intake.examine)
+        box.run(
+            installer, [*self.assembly.sandbox.arguments, *filter(None, install.arguments)], blank
+        )
+
+    def facts(self) -> dict[str, str]:
+        if self.assembly.run_installer:
+            return {"made_by": "the vendor's installer, run in a sandbox"}
+        needs = sorted(n for n in self.python_needs if n.replace("-", "_") not in self.python_has)
+        if needs:
+            self.reporter.note(f"Its Python modules need, from your environment: {some(needs, 40)}")
+        return {"python_needs": " ".join(needs)} if needs else {}
+
+
+def _unwrap(members: Members, destination: Path, depth: int = 1) -> bool:
+    with closing(members):
+        for member in members:
+            if member.path.lower().endswith(".run"):
+                with destination.open("wb") as stream:
+                    stream.writelines(member.content)
+                return True
+            if depth < MAX_DEPTH and (inner := nested_members(member, True)):
+                return _unwrap(inner, destination, depth + 1)
+    return False
+
+
+def _look_through(
+    members: Members, in_zip: bool, examine: Callable[[Member, str], Member], trail: str = ""
+) -> None:
+    """For the licence, and for signs of another version, down to the outer installer's files."""
+    with closing(within_limits(members)) as limited:
+        for member in limited:
+            member = examine(member, name := trail + clean_path(member.path))
+            if in_zip and name.count("/") < MAX_DEPTH and (inner := nested_members(member, True)):
+                _look_through(inner, name.lower().endswith(".zip"), examine, f"{name}/")
+
+
+def _stream(draft: Draft, lock: Lock, intakes: Mapping[str, Intake], tree: Tree) -> None:
+    nodes = [
+        (path, node)
+        for path, node in draft.root.leaves()
+        if not matches(path, lock.layout.leave_out)
+    ]
+    # A component at a time, because each change of package ends a zstd frame.
+    for path, node in sorted(nodes, key=lambda item: item[1].component):
+        if isinstance(node, Folder):
+            tree.add_text(f"{path}/{PLACEHOLDER}", node.component, "")
+        elif node.target:
+            link = Entry(path, node.component, "link", 0o777, target=node.target)
+            tree.add_link(dataclasses.replace(link, blob=node.blob, member=node.member))
+        elif node.blob:
+            member = Member(node.member, "file", node.mode, node.size, "", draft.store.chunks(node))
+            intakes[node.blob].add_file(member, node.member, Place(node.component, path), node.edit)
+        else:
+            entry = Entry(path, node.component, mode=node.mode, size=node.size)
+            tree.add_file(entry, draft.store.chunks(node))

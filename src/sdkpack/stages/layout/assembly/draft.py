@@ -1,0 +1,117 @@
+"""A tree in memory, whose files' contents wait in one scratch file."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO
+
+from sdkpack.installer.files import hash_chunks, read_chunks
+from sdkpack.installer.paths import MAX_LINK_HOPS, clean_path
+from sdkpack.model import Chunk, SdkpackError
+
+
+@dataclass(frozen=True, slots=True)
+class Leaf:
+    """A file, or a link if it has a target."""
+
+    component: str
+    blob: str
+    member: str
+    mode: int = 0o644
+    offset: int = 0
+    size: int = 0
+    target: str = ""
+    edit: str = ""
+
+
+class Folder(dict[str, "Folder | Leaf"]):
+    component = ""  # whose installer made it
+
+    def leaves(self, top: str = "") -> Iterator[tuple[str, "Leaf | Folder"]]:
+        """Every file, link and empty folder below this one, in order."""
+        pending: list[tuple[str, Leaf | Folder]] = [(top, self)]
+        while pending:
+            path, node = pending.pop()
+            if isinstance(node, Folder) and node:
+                start = f"{path}/" if path else ""
+                pending += ((start + name, node[name]) for name in sorted(node, reverse=True))
+            elif node is not self:
+                yield path, node
+
+    def files(self, top: str = "") -> Iterator[tuple[str, Leaf]]:
+        return ((path, node) for path, node in self.leaves(top) if isinstance(node, Leaf))
+
+    def find(self, path: str) -> "Folder | Leaf | None":
+        """What is at `path`. Links are followed, except at the end."""
+        above, _, name = path.rpartition("/")
+        folder = self._enter(above, None)[0]
+        return None if folder is None else folder.get(name) if name else folder
+
+    def make(self, path: str, component: str) -> tuple["Folder", str]:
+        """The folder at `path`, made if need be, and its path with no link in it."""
+        folder, real = self._enter(path, component)
+        assert folder is not None
+        return folder, real
+
+    def _enter(self, path: str, maker: str | None) -> tuple["Folder | None", str]:
+        folders, names, ahead, hops = [self], list[str](), path.split("/")[::-1], 0
+        while ahead:
+            name = ahead.pop()
+            node = folders[-1].get(name)
+            if name in ("", "."):
+                continue
+            if name == ".." and names:
+                del folders[-1], names[-1]
+            elif name == ".." or (isinstance(node, Leaf) and node.target.startswith("/")):
+                raise SdkpackError(f"unsafe path {path!r}: it leads out of the tree")
+            elif isinstance(node, Leaf) and node.target and (hops := hops + 1) <= MAX_LINK_HOPS:
+                ahead += node.target.split("/")[::-1]
+            elif isinstance(node, Folder) or (node is None and maker is not None):
+                if node is None:
+                    node = folders[-1][name] = Folder()
+                    node.component = str(maker)
+                folders.append(node)
+                names.append(name)
+            elif maker is None:
+                return None, ""
+            else:
+                raise SdkpackError(f"{path} cannot be a folder: {name} is a file or a loop")
+        return folders[-1], clean_path("/".join(names))
+
+
+class Store:
+    """Takes contents, and gives them back in any order."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._end = stream, 0
+
+    def keep(self, leaf: Leaf, content: Iterable[Chunk]) -> Leaf:
+        start = self._end
+        for chunk in content:
+            if self._stream.tell() != self._end:
+                self._stream.seek(self._end)
+            self._end += self._stream.write(chunk)
+        return dataclasses.replace(leaf, offset=start, size=self._end - start)
+
+    def chunks(self, leaf: Leaf) -> Iterator[bytes]:
+        self._stream.seek(leaf.offset)
+        return read_chunks(self._stream, leaf.size)
+
+    def same(self, one: Leaf, other: Leaf) -> bool:
+        if (one.size, one.target) != (other.size, other.target):
+            return False
+        return hash_chunks(self.chunks(one)) == hash_chunks(self.chunks(other))
+
+
+class Draft:
+    def __init__(self, store: Store) -> None:
+        self.root, self.store = Folder(), store
+
+    def put(self, path: str, leaf: Leaf) -> None:
+        """The later file wins. One that changes nothing leaves the path to its first owner."""
+        above, _, name = path.rpartition("/")
+        folder = self.root.make(above, leaf.component)[0]
+        old = folder.get(name)
+        if isinstance(old, Leaf) and old.component != leaf.component and self.store.same(old, leaf):
+            return
+        folder[name] = leaf

@@ -1,0 +1,62 @@
+"""Unpacks a wheel into the draft, as `pip install --no-deps --target` would."""
+
+import configparser
+import dataclasses
+import re
+from contextlib import closing, suppress
+from pathlib import Path
+
+from sdkpack.containers import blaming, extractor_for
+from sdkpack.installer.paths import clean_path
+from sdkpack.stages.layout.assembly.draft import Draft, Leaf
+from sdkpack.stages.layout.intake import text_of, within_limits
+
+_PYTHON = b"#!/usr/bin/env python3"
+_LAUNCHER = "\nimport sys\nfrom {module} import {first}\nsys.exit({function}())\n"
+_ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):([A-Za-z_][\w.]*)", re.ASCII)
+
+
+def unpack_wheel(wheel: Leaf, folder: str, draft: Draft, scratch: Path) -> set[str]:
+    """Returns the names of the distributions that it needs."""
+    copy, needs = scratch / "inner.whl", set()
+    with copy.open("wb") as stream:
+        stream.writelines(draft.store.chunks(wheel))
+    with (
+        blaming(wheel.member),
+        closing(within_limits(extractor_for(copy).members(copy, lambda _: None))) as members,
+    ):
+        for member in (member for member in members if member.kind == "file"):
+            name, content = clean_path(member.path), member.content
+            leaf = dataclasses.replace(wheel, member=f"{wheel.member}/{name}", mode=member.mode)
+            if script := re.fullmatch(r"[^/]+\.data/scripts/(.*)", name):
+                name, leaf = f"bin/{script[1]}", dataclasses.replace(leaf, mode=0o755)
+                text, count = re.subn(rb"\A#!python\S*", _PYTHON, b"".join(content))
+                content = [text]
+                leaf = dataclasses.replace(leaf, edit="its interpreter is named" * count)
+            elif name.endswith(".dist-info/METADATA"):
+                content = [text := text_of(member)]
+                lines = re.findall(rb"(?m)^Requires-Dist: *([\w.-]+)(?!.*extra *==)", text)
+                needs = {line.decode().lower() for line in lines}
+            elif name.endswith(".dist-info/entry_points.txt"):
+                content = [text := text_of(member)]
+                _add_launchers(text, Leaf(wheel.component, "", "", 0o755), folder, draft)
+            name = re.sub(r"^[^/]+\.data/data/", "", name)
+            draft.put(f"{folder}/{name}", draft.store.keep(leaf, content))
+    copy.unlink()
+    return needs
+
+
+def _add_launchers(entry_points: bytes, blank: Leaf, folder: str, draft: Draft) -> None:
+    parser = configparser.RawConfigParser(delimiters="=", strict=False)
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    with suppress(configparser.Error):
+        parser.read_string(entry_points.decode(errors="replace"))
+        for name, value in parser.items("console_scripts"):
+            if (found := _ENTRY_POINT.match(value)) and re.fullmatch(r"\w[\w.-]*", name):
+                module, function = found.groups()
+                code = _LAUNCHER.format(
+                    module=module, first=function.split(".")[0], function=function
+                )
+                draft.put(
+                    f"{folder}/bin/{name}", draft.store.keep(blank, [_PYTHON + code.encode()])
+                )

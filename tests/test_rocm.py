@@ -1,0 +1,268 @@
+"""ROCm, and the deb and rpm extractors, with packages made by the real dpkg-deb and rpmbuild."""
+
+import csv
+import gzip
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import standins
+from support.bundles import flip, installed, sh, snapshot
+from support.programs import run, shell
+from support.standins import HardLink, Link, library, noise, program, write_folder
+
+from sdkpack import api
+from sdkpack.api.planning import prepare
+from sdkpack.api.site import Site
+from sdkpack.containers import extractor_for
+from sdkpack.installer.paths import clean_path
+from sdkpack.model import IntegrityError
+
+ROOT = "opt/rocm-7.2.4"
+PACKAGES = {
+    "rocm-core": ([], {".info/version": b"7.2.4\n"}),
+    "hip-runtime-amd": (
+        ["rocm-core", "libnuma1"],
+        {"lib/libamdhip64.so.7": library("libamdhip64.so.7")},
+    ),
+    "rocm-llvm": (
+        ["rocm-core"],
+        {"lib/llvm/bin/amdclang": program("amdclang"), "lib/llvm/bin/flang": Link("lost")},
+    ),
+    "rocm-device-libs": (["rocm-core"], {"lib/llvm/amdgcn/bitcode/ocml.bc": b"BC"}),
+    "hipcc": (
+        ["rocm-llvm"],
+        {
+            "bin/hipcc": program("$HIP_PLATFORM $ROCM_PATH"),
+            "bin/cc": Link(f"/{ROOT}/bin/hipcc"),
+            "lib/host.so": Link("/usr/lib/libpython.so"),
+        },
+    ),
+    "hipblas": (
+        ["hip-runtime-amd"],
+        {f"lib/rocblas/library/k_{name}.co": b"" for name in ("gfx90a", "gfx942", "any")},
+    ),
+    "hipblas-devel": ([], {"include/hipblas.h": b""}),
+    "transferbench-devel": (["rocm-core"], {"bin/TransferBench": program("TransferBench")}),
+    "rocm-llvm-devel": ([], {"lib/llvm/include/llvm.h": b""}),
+    "rocm-hip-sdk": (["hipblas", "hipcc"], {}),
+}
+
+
+def in_package(name, files):
+    placed = {f"{ROOT}/{path}": item for path, item in files.items()}
+    return placed | {f"{ROOT}/share/doc/{name}/LICENSE.txt": b"MIT", f"etc/{name}.conf": b""}
+
+
+def make_rpm(path, files, payload="w3.zstdio"):
+    with tempfile.TemporaryDirectory() as folder:
+        write_folder(Path(folder, "files"), files)
+        Path(folder, "a.spec").write_text(
+            "Name: a\nVersion: 1\nRelease: 1\nSummary: a\nLicense: MIT\nAutoReqProv: no\n"
+            f"%description\n%install\ncp -a {folder}/files/. %{{buildroot}}\n%files\n/*\n"
+        )
+        settings = (
+            f"_topdir {folder}",
+            f"_binary_payload {payload}",
+            "__os_install_post %{nil}",
+            "_build_id_links none",
+        )
+        run("rpmbuild", "-bb", *(f"--define={setting}" for setting in settings), f"{folder}/a.spec")
+        return Path(shutil.copy(next(Path(folder).rglob("*.rpm")), path))
+
+
+def make_deb(path, name, files, needs=(), compression="xz"):
+    control = f"Package: {name}\nVersion: 1\nArchitecture: amd64\nDescription: a\n"
+    control += (
+        f"Depends: {', '.join(f'{need} (>= 1) | other' for need in needs)}\n" if needs else ""
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        write_folder(Path(folder), files | {"DEBIAN/control": control.encode()})
+        run("dpkg-deb", f"-Z{compression}", "--build", folder, path)
+    return path
+
+
+def extracted(path):
+    found = {}
+    for member in extractor_for(path).members(path, lambda _: None):
+        name = clean_path(member.path)
+        if member.kind == "file":
+            found[name] = (standins.sha256(b"".join(member.content)), stat.S_IFREG | member.mode)
+        elif member.kind != "folder":
+            found[name] = (
+                found[clean_path(member.target)] if member.kind == "hardlink" else member.target
+            )
+    return found
+
+
+ODD = {"a/big": noise(300_001), "a/twin": HardLink("a/big"), "a/empty": b"", "a/é x": program("x")}
+ODD |= {"a/also empty": HardLink("a/empty"), "b/link": Link("../a/big")}
+
+
+@pytest.mark.parametrize("payload", ["w6.gzdio", "w2.xzdio", "w3.zstdio", "w9.bzdio", "w0.ufdio"])
+def test_an_rpm_gives_what_rpm2cpio_gives(tmp_path, payload):
+    package = make_rpm(tmp_path / "a.rpm", ODD, payload)
+    (tmp_path / "x").mkdir()
+    shell('rpm2cpio "$1" | cpio -id', package, cwd=tmp_path / "x")
+    assert extracted(package) == snapshot(tmp_path / "x") and len(extracted(package)) == len(ODD)
+
+
+@pytest.mark.parametrize(
+    "name", ["gzip", "libnuma1", "perl-base", "made:zstd", "made:gzip", "made:none"]
+)
+def test_a_deb_gives_what_dpkg_gives(tmp_path, name):
+    if name.startswith("made:"):
+        make_deb(tmp_path / "a.deb", "aa", ODD, compression=name[5:])
+    else:
+        run("apt-get", "download", name, cwd=tmp_path)
+    (package,) = tmp_path.glob("*.deb")
+    run("dpkg", "-x", package, tmp_path / "x")
+    assert extracted(package) == snapshot(tmp_path / "x") != {}
+
+
+@pytest.mark.parametrize("kind", ["rpm", "deb"])
+@pytest.mark.parametrize("damage", [100, 100_000, -30, "flip"])
+def test_a_damaged_package(tmp_path, kind, damage):
+    path = (
+        make_rpm(tmp_path / "a", ODD, "w6.gzdio")
+        if kind == "rpm"
+        else make_deb(tmp_path / "a", "aa", ODD)
+    )
+    if damage == "flip":
+        flip(path, -100_000)
+    else:
+        os.truncate(path, damage % path.stat().st_size)
+    with pytest.raises(IntegrityError):
+        extracted(path)
+
+
+def test_every_release_plans_with_its_pins(cli, samples):
+    site = Site(api.Settings())
+    rows = csv.DictReader((samples / "rocm/rocm.tsv").read_text().splitlines(), delimiter="\t")
+    pins = {row["url"]: row["sha256"] for row in rows}
+    releases = [
+        release["id"] for release in cli.json("list")["releases"] if release["sdk"] == "rocm"
+    ]
+    assert len(releases) == 8
+    for sdk in releases:
+        for profile in ("runtime", "devel", "all"):
+            lock = prepare(
+                api.Request(sdk=sdk, chip="gfx908", components=[profile]), site, str
+            ).plan.lock
+            assert all(pins[blob.url] == blob.sha256 for blob in lock.blobs) and not lock.lacks
+
+
+def test_closures_and_chips(cli):
+    def inputs(*options):
+        return {file["input"] for file in cli.json(*options, "--dry-run")["files"]}
+
+    compiler = inputs("--sdk", "rocm-7.2.4", "--components", "hip")
+    assert {
+        "hip-devel",
+        "hsa-rocr-devel",
+        "rocm-llvm",
+        "rocm-device-libs",
+    } <= compiler and "rocblas" not in compiler
+    assert "rocblas-devel" not in inputs("--sdk", "rocm-7.2", "--components", "runtime")
+    assert "miopen-hip-kdb" in inputs("--sdk", "rocm-6.4", "--chip", "gfx90a") - inputs(
+        "--sdk", "rocm-6.4"
+    )
+    assert "gfx94X-dcgpu" in cli("--sdk", "rocm-7.13", "--chip", "gfx942", "--dry-run").stdout
+    assert "libnuma" in cli("show", "rocm-7.2.4").stdout
+    assert "needs --chip" in cli.refuses(2, "--sdk", "rocm-7.13")
+    assert "Its chips: gfx908" in cli.refuses(2, "--sdk", "rocm-7.12", "--chip", "gfx90a")
+    assert "unknown chip" in cli.refuses(2, "--sdk", "rocm-7.2.4", "--chip", "910b")
+
+
+def assert_works(cli, tree):
+    assert cli("run", tree, "--", "cc").stdout == f"amd {tree}\n"
+    assert cli("run", tree, "--", "TransferBench").stdout == "TransferBench\n"
+    assert os.readlink(tree / "bin/amdclang") == "../lib/llvm/bin/amdclang"
+    assert sorted(os.listdir(tree / "lib/rocblas/library")) == ["k_any.co", "k_gfx90a.co"]
+    for path in (
+        "amdgcn/bitcode/ocml.bc",
+        "include/hipblas.h",
+        "lib/libamdhip64.so",
+        ".info/version",
+        "licenses/hipcc/LICENSE.txt",
+    ):
+        assert (tree / path).exists()
+    assert not any(
+        os.path.lexists(tree / path) for path in ("etc", "lib/host.so", "lib/llvm/bin/flang")
+    )
+
+
+WANTED = ("--chip", "gfx90a", "--components", "rocm-hip-sdk,transferbench")
+
+
+def test_an_rpm_repository_to_a_tree_and_a_bundle_and_a_replaced_file(
+    bundler, new_server, tmp_path
+):
+    server, rows = new_server(), []
+    for name, (needs, files) in PACKAGES.items():
+        package = make_rpm(tmp_path / f"{name}-1.rpm", in_package(name, files), "w2.xzdio")
+        server.files[package.name] = package.read_bytes()
+        row = {"source": "rpm", "input": name, "container": "rpm", "needs": needs}
+        rows.append(row | {"url": f"{server.url}/{package.name}", **standins.pin(package)})
+    standins.write_table(tmp_path / "m/rocm/7.2.4.toml", *rows)
+    options = ("--sdk", "rocm-7.2.4", *WANTED, "--meta", tmp_path / "m", "--out", tmp_path / "dist")
+    assert bundler.json(*options, "--dry-run")["facts"]["host_packages"] == "libnuma1"
+    replaced = make_rpm(
+        tmp_path / "rocm-core-1.rpm", in_package("rocm-core", {".info/version": b"new"})
+    )
+    server.files[replaced.name] = replaced.read_bytes()
+    assert "catalog FILE --repin" in bundler(*options, status=3).stderr
+    bundler("catalog", replaced, "--repin", "--meta", tmp_path / "m")
+    tree, bundle = (
+        Path(a["path"]) for a in bundler.json(*options, "--format", "tree,bundle")["artifacts"]
+    )
+    assert_works(bundler, tree)
+    sh(bundle, "--prefix", tmp_path / "p")
+    assert installed(tmp_path / "p") == snapshot(tree)
+
+
+def test_an_apt_repository_through_catalog(cli, new_server, client):
+    server, pool = new_server(), cli.folder / "pool"
+    pool.mkdir()
+    for name, (needs, files) in (PACKAGES | {"hipcc7.2.4": PACKAGES["hipcc"]}).items():
+        name = name.replace("-devel", "-dev")
+        package = make_deb(pool / f"{name}_1~22.04_amd64.deb", name, in_package(name, files), needs)
+        server.files[package.name] = package.read_bytes()
+    server.files["Packages.gz"] = gzip.compress(
+        run("dpkg-scanpackages", "pool", cwd=cli.folder).stdout.encode()
+    )
+    url = f"{server.url}/apt/dists/jammy/main/binary-amd64/Packages.gz"
+    assert "--sdk" in cli.refuses(2, "catalog", "--url", url, "--meta", "m")
+    assert len(
+        cli.json("catalog", "--sdk", "rocm-7.2.4", "--url", url, "--meta", "m")["added"]
+    ) == len(PACKAGES)
+    result = cli.json(
+        "--sdk", "rocm-7.2.4", "--source", "deb", *WANTED, "--meta", "m", "--format", "conda"
+    )
+    assert server.requests[-1][0].startswith("/apt/pool/")
+    client("create", cli.folder / "env", Path(result["channel"]), "sdkpack-rocm")
+    assert_works(cli, cli.folder / "env/opt/sdkpack-rocm")
+
+
+def test_a_therock_tarball_keeps_its_hidden_kernels(cli):
+    files = {f"./{path}": item for _, own in PACKAGES.values() for path, item in own.items()}
+    files |= {"./.kpack/blas_gfx90a.kpack": b"kernels", "./.info/version": b"7.13.0"}
+    archive = standins.make_tar(cli.folder / "t.tgz", files, "gz")
+    options = (
+        "--chip",
+        "gfx90a",
+        "--components",
+        "all",
+        "--installer",
+        archive,
+        "--allow-unpinned",
+    )
+    assert "another ROCm version" in cli.refuses(
+        3, "--sdk", "rocm-7.12", *options, "--chip", "gfx908"
+    )
+    tree = cli.tree("--sdk", "rocm-7.13", *options)
+    assert (tree / ".kpack/blas_gfx90a.kpack").exists() and (tree / "amdgcn/bitcode").is_dir()
+    assert api.explain(tree / "bin/TransferBench").component.name == "transferbench"
