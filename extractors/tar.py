@@ -1,6 +1,8 @@
 """tar archives, plain or compressed, read in one pass."""
 
+import re
 import tarfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -24,6 +26,12 @@ from sdkpack.model import (
 # Enough decoded data to keep this side busy while the compressor ends a frame.
 READ_AHEAD_CHUNKS = 24
 _END_BLOCK = bytes(tarfile.BLOCKSIZE)
+# A regular file with a short ASCII name: its name, mode, size and checksum.
+_PLAIN_HEADER = re.compile(
+    rb"(?=([ -~]{0,98}[ -.0-~])\0).{100}([0-7]{7})\0(?:[0-7]{7}\0){2}([0-7]{11})\0[0-7]{11}\0"
+    rb"([0-7]{6})\0 0.{100}ustar.{83}\0",
+    re.DOTALL,
+)
 
 
 class TarExtractor(Extractor):
@@ -65,6 +73,8 @@ def tar_members(chunks: Iterable[Chunk]) -> Members:
             while (info := archive.next()) is not None:
                 archive.members.clear()  # type: ignore[attr-defined]
                 yield _member(archive, info, stream)
+                while not archive.pax_headers and (member := _plain_member(archive, stream)):
+                    yield member
         except (tarfile.TarError, ValueError, RecursionError) as error:
             raise IntegrityError(
                 f"truncated or altered: bad tar data ({error})", FETCH_AGAIN
@@ -76,6 +86,22 @@ def tar_members(chunks: Iterable[Chunk]) -> Members:
             raise IntegrityError("altered: a tar header is damaged", FETCH_AGAIN)
 
 
+def _plain_member(archive: tarfile.TarFile, stream: _TarStream) -> Member | None:
+    """The next member if it is of the commonest kind, which tarfile is five times slower at."""
+    stream.seek(archive.offset)
+    block = stream.ahead()[: tarfile.BLOCKSIZE]
+    if len(block) < tarfile.BLOCKSIZE or not (found := _PLAIN_HEADER.match(block)):
+        return None
+    # Adler-32 holds one more than the sum of the bytes, if they are as few as these.
+    halves = zlib.adler32(block[:148]), zlib.adler32(block[156:400]), zlib.adler32(block[400:])
+    if sum(half & 0xFFFF for half in halves) - 3 + 8 * ord(" ") != int(found[4], 8):
+        return None
+    name, size = found[1].decode(), int(found[3], 8)
+    start = stream.seek(archive.offset + tarfile.BLOCKSIZE)
+    archive.offset = start + size + -size % tarfile.BLOCKSIZE
+    return Member(name, "file", int(found[2], 8), size, "", _whole(stream.take(size), name, size))
+
+
 def _member(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: _TarStream) -> Member:
     if info.isdir():
         return Member(info.name, "folder", info.mode)
@@ -85,19 +111,17 @@ def _member(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: _TarStream)
         return Member(info.name, "hardlink", info.mode, target=info.linkname)
     if not info.isreg():
         return Member(info.name, "special", info.mode)
-    return Member(info.name, "file", info.mode, info.size, content=_content(archive, info, stream))
-
-
-def _content(
-    archive: tarfile.TarFile, info: tarfile.TarInfo, stream: _TarStream
-) -> Iterator[Chunk]:
     holes_filled = archive.extractfile(info) if info.issparse() else None
-    missing = info.size
+    chunks = read_chunks(holes_filled) if holes_filled else stream.take(info.size)
+    return Member(info.name, "file", info.mode, info.size, "", _whole(chunks, info.name, info.size))
+
+
+def _whole(chunks: Iterable[Chunk], name: str, missing: int) -> Iterator[Chunk]:
     try:
-        for chunk in read_chunks(holes_filled) if holes_filled else stream.take(info.size):
+        for chunk in chunks:
             missing -= len(chunk)
             yield chunk
     except (tarfile.TarError, ValueError) as error:
-        raise IntegrityError(f"altered: bad data in {info.name}", FETCH_AGAIN) from error
+        raise IntegrityError(f"altered: bad data in {name}", FETCH_AGAIN) from error
     if missing:
-        raise IntegrityError(f"truncated: the data ends inside {info.name}", FETCH_AGAIN)
+        raise IntegrityError(f"truncated: the data ends inside {name}", FETCH_AGAIN)

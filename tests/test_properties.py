@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -25,8 +26,9 @@ from sdkpack.extractors.makeself_header import parse_header
 from sdkpack.extractors.tar import tar_members
 from sdkpack.installer.locking import locked, try_lock
 from sdkpack.installer.paths import clean_path, follow
-from sdkpack.installer.writer import TreeWriter
+from sdkpack.installer.writer import EPOCH, TreeWriter
 from sdkpack.model import SdkpackError, zstd
+from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.stages.layout.elf import ElfProbe
 
 PATHS = st.lists(st.sampled_from(["a", "b", "..", ".", ""]), min_size=1, max_size=4).map("/".join)
@@ -185,3 +187,23 @@ def test_the_lock_excludes_with_and_without_flock(tmp_path, monkeypatch, failure
         )
         count(0)
         assert try_lock(tmp_path / "far") is None
+
+
+NAMES = st.text("ab/. é-", min_size=1, max_size=120).filter(lambda name: name.strip("/") == name)
+
+
+@given(
+    st.lists(st.tuples(NAMES, st.binary(max_size=1100)), max_size=5),
+    st.sampled_from([tarfile.GNU_FORMAT, tarfile.PAX_FORMAT]),
+    st.integers(100, 3000),
+)
+def test_our_tar_headers_agree_with_tarfile(files, form, size):
+    theirs, ours = bytearray(), bytearray()
+    for name, content in files:
+        info = tarfile.TarInfo(name)
+        info.size, info.mtime = len(content), EPOCH
+        theirs += info.tobuf(form, "utf-8") + content + bytes(-len(content) % 512)
+        TarWriter(ours.extend).whole_file(name, content)
+    assert form == tarfile.PAX_FORMAT or ours == theirs
+    members = tar_members(pieces(bytes(theirs + bytes(1024)), size))
+    assert [(member.path, b"".join(member.content)) for member in members] == files

@@ -5,6 +5,7 @@ This is part of the command line. It lives here because bundles need it too.
 
 import argparse
 import dataclasses
+import gc
 import io
 import json
 import os
@@ -63,6 +64,7 @@ def run_guarded(job: Callable[[], int], arguments: Sequence[str]) -> int:
     """Run a command, turning any failure into one message and an exit status."""
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
     signal.signal(signal.SIGTERM, _interrupt)  # a cancelled CI job cleans up too
+    gc.set_threshold(100_000)  # we keep a record for each file, and make few cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # file names pass through as they are
     try:

@@ -127,8 +127,7 @@ class Manifest:
 
 
 def _compact(entry: Entry) -> dict[str, object]:
-    values = ((name, getattr(entry, name)) for name in Entry.__slots__)
-    return {name: value for name, value in values if value != ""}
+    return {name: value for name in Entry.__slots__ if (value := getattr(entry, name)) != ""}
 
 
 def parse_manifest(content: bytes, origin: object) -> Manifest:

@@ -11,11 +11,15 @@ MAX_LINK_HOPS = 40  # Linux's own limit
 
 # Backslashes separate folders on Windows; surrogates stand for bytes that are not UTF-8.
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f\\\\\ud800-\udfff]")
+# Most names need no closer look, and a build looks at each several times.
+_PLAIN = re.compile(r"(?:[\w+-][\w.+-]{0,254}+/){0,31}+[\w+-][\w.+-]{0,254}+", re.ASCII)
 _UNTRUSTED = "Nothing was kept. Get the file again from a source that you trust."
 
 
 def clean_path(name: str) -> str:
     """`name` without `.` and repeated slashes. Refuses a name that could leave the tree."""
+    if len(name) <= MAX_PATH_BYTES and _PLAIN.fullmatch(plain := name.removeprefix("./")):
+        return plain
     parts = [part for part in name.split("/") if part not in ("", ".")]
     if name.startswith("/") or re.match(r"[A-Za-z]:/", name):
         why = "it is absolute"

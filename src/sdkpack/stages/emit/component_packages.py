@@ -1,7 +1,8 @@
 """sdkpack's own packages: one for each component, and a metapackage that pins them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 
 from sdkpack.installer import activation, windows_activation
 from sdkpack.installer.manifest import MANIFEST_NAME, Part, version_key
@@ -12,26 +13,19 @@ from sdkpack.stages.emit.packaging import Metadata, Package, Packaging, license_
 
 
 class ComponentPackages(Packaging):
-    @property
+    @cached_property
     def _folder(self) -> str:
         return conda_folder(self.job.lock.sdk)
 
     def _of(self, component: str) -> Package:
         return self.package(self.components[component].package, self.components[component].version)
 
-    @contextmanager
-    def file(self, entry: Entry) -> Iterator[Write]:
+    def file(self, entry: Entry) -> AbstractContextManager[Write]:
         package = self._of(entry.component)
-        with package.file(f"{self._folder}/{entry.path}", entry.mode, entry.size) as write:
-            if (name := license_name(entry)) is None:
-                yield write
-                return
-
-            def write_and_keep(chunk: Chunk) -> None:
-                package.licenses.setdefault(name, bytearray()).extend(chunk)
-                write(chunk)
-
-            yield write_and_keep
+        file = package.file(f"{self._folder}/{entry.path}", entry.mode, entry.size)
+        if (name := license_name(entry)) is None:
+            return file
+        return _copying(file, package.licenses.setdefault(name, bytearray()))
 
     def link(self, entry: Entry) -> None:
         self._of(entry.component).link(f"{self._folder}/{entry.path}", entry.target)
@@ -97,6 +91,17 @@ class ComponentPackages(Packaging):
         )
         package.close(metadata)
         return package
+
+
+@contextmanager
+def _copying(file: AbstractContextManager[Write], copy: bytearray) -> Iterator[Write]:
+    with file as write:
+
+        def write_and_keep(chunk: Chunk) -> None:
+            copy.extend(chunk)
+            write(chunk)
+
+        yield write_and_keep
 
 
 def _next_major(version: str) -> str:

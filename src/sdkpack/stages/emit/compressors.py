@@ -11,6 +11,7 @@ GZIP_LEVELS = {"fast": 1, "balanced": 6, "small": 9}
 # conda, micromamba and rattler all refuse a larger window.
 WINDOW_LOG = 27
 _GZIP_BLOCK = 4 << 20
+_GATHERED = 256 << 10
 
 
 class Zstd:
@@ -31,16 +32,23 @@ class Zstd:
             }
         )
         self._output: Write | None = None
+        self._small = bytearray()  # each call gives up the interpreter lock, so few is quick
 
     def write(self, output: Write, chunk: Chunk) -> None:
         if output != self._output:
             self.flush()
             self._output = output
-        if packed := self._compressor.compress(chunk):
-            output(packed)
+        if len(self._small) + len(chunk) <= _GATHERED:
+            self._small += chunk
+            return
+        output(self._compressor.compress(self._small))
+        output(self._compressor.compress(chunk))
+        self._small.clear()
 
     def flush(self) -> None:
         if self._output is not None:
+            self._output(self._compressor.compress(self._small))
+            self._small.clear()
             self._output(self._compressor.flush(zstd.ZstdCompressor.FLUSH_FRAME))
             self._output = None
 

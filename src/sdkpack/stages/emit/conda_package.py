@@ -4,7 +4,10 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import partial
+from operator import itemgetter
 from typing import Any
+
+import msgspec
 
 from sdkpack.installer.text import dump_json
 from sdkpack.installer.writer import EPOCH
@@ -36,10 +39,12 @@ class CondaPackage(Package):
         self._compressor.flush()
         # Named by all that it holds, so one name can never stand for two contents.
         digest = hashlib.sha256(repr((self.job.lock.zstd, self._zip.written)).encode())
-        digest.update(self._info(metadata))
+        paths = sorted(self.paths, key=itemgetter("_path"))
+        listing = msgspec.json.encode({"paths": paths, "paths_version": 1})
+        digest.update(self._info(metadata, listing))
         self.set_build(digest.hexdigest())
         self._zip.rename(f"pkg-{self.stem}.tar.zst")
-        self._zip.add(f"info-{self.stem}.tar.zst", zstd.compress(self._info(metadata), 9))
+        self._zip.add(f"info-{self.stem}.tar.zst", zstd.compress(self._info(metadata, listing), 3))
         self._zip.close()
 
     def _index(self, metadata: Metadata) -> dict[str, Any]:
@@ -56,12 +61,11 @@ class CondaPackage(Package):
             "timestamp": (EPOCH + metadata.fullness) * 1000,
         } | ({"sdkpack_degraded": True} if metadata.degraded else {})
 
-    def _info(self, metadata: Metadata) -> bytes:
-        paths = sorted(self.paths, key=lambda row: str(row["_path"]))
+    def _info(self, metadata: Metadata, listing: bytes) -> bytes:
         files: Mapping[str, bytes] = {
             "index.json": dump_json(self._index(metadata)),
             "about.json": dump_json({"license": metadata.license, "summary": metadata.summary}),
-            "paths.json": dump_json({"paths_version": 1, "paths": paths}),
+            "paths.json": listing,
             **(
                 {"run_exports.json": dump_json({"weak": metadata.run_exports})}
                 if metadata.run_exports

@@ -57,7 +57,9 @@ class Package(ABC):
 
     def record(self, path: str, entry: Entry, manifest: Manifest) -> None:
         # A link is recorded with its target's hash and size; one to a folder, as empty.
-        end = manifest.by_path.get(follow(entry.path, manifest.links) or "")
+        end: Entry | None = entry
+        if entry.kind == "link":
+            end = manifest.by_path.get(follow(entry.path, manifest.links) or "")
         sha256, size = (end.sha256, end.size) if end else (_NO_CONTENT, 0)
         self._record(path, "softlink" if entry.kind == "link" else "hardlink", sha256, size)
 

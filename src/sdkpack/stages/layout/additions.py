@@ -63,7 +63,7 @@ def add_links(tree: Tree, lock: Lock) -> None:
             rest = rest if farm.deep else rest.partition("/")[0]
             if matches(rest, farm.only) and not rest.startswith("."):
                 link_if_free(f"{farm.to}/{rest}", entry.component, start + rest)
-    for path, entry in sorted(tree.entries.items()):
+    for path, entry in sorted(item for item in tree.entries.items() if ".so" in item[0]):
         folder, name = posixpath.split(path)
         library = _LIBRARY.fullmatch(name)
         if library and entry.kind == "file" and folder in lock.layout.library_folders:

@@ -41,11 +41,16 @@ class ElfProbe:
         if not self._is_elf:
             return
         start, self._size = self._size, self._size + len(chunk)
-        if start < _KEEP_HEAD:
+        if start == 0 and chunk and chunk[0] != _MAGIC[0]:
+            self._is_elf = False
+        elif start < _KEEP_HEAD:
             self._kept.append((start, chunk))
             if start < len(_MAGIC) <= self._size:
                 self._is_elf = self._read(0, len(_MAGIC)) == _MAGIC
-            return
+        else:
+            self._feed_tail(start, chunk)
+
+    def _feed_tail(self, start: int, chunk: Chunk) -> None:
         offset, size = self._dynamic = self._dynamic or self._dynamic_extent()
         if start < offset + size and offset < self._size:
             self._kept.append((start, chunk))

@@ -40,7 +40,11 @@ class Intake:
         self._lock, self._blob, self._tree, self._scratch = lock, blob, tree, scratch
         # Inner installers' names are guesswork, which must not overrule a hash.
         evidence = () if lock.layout.assembly and blob.pinned else lock.layout.evidence
-        self._evidence = [item for item in evidence if matches(blob.input, (item.input,))]
+        self._evidence = [
+            (re.compile(item.member), item)
+            for item in evidence
+            if matches(blob.input, (item.input,))
+        ]
         self._hard_links: dict[str, list[str]] = defaultdict(list)
         self._links: dict[str, str] = {}
         self._links_to_copy: list[str] = []  # a tree for Windows has no links
@@ -54,7 +58,7 @@ class Intake:
         return (
             self.router.wanted(name) is not None
             or matches(name, self._lock.layout.licenses)
-            or any(e.content and re.search(e.member, name) for e in self._evidence)
+            or any(e.content and pattern.search(name) for pattern, e in self._evidence)
         )
 
     def run(self, members: Members, open_again: Callable[[], Members]) -> None:
@@ -92,20 +96,20 @@ class Intake:
         elif member.kind == "link":
             if (target := self.router.link_target(name, member.target, place)) is None:
                 return
-            entry = self._entry(name, place)
-            self._tree.add_link(dataclasses.replace(entry, kind="link", mode=0o777, target=target))
+            link = Entry(place.path, place.component, "link", 0o777, target=target)
+            self._tree.add_link(dataclasses.replace(link, blob=self._blob.filename, member=name))
         elif member.kind == "hardlink":
             self._hard_links[clean_path(member.target)].append(name)
         else:
             raise SdkpackError(f"unsafe member {name}: it is a device, socket or pipe", RECIPE_HINT)
 
-    def _entry(self, name: str, place: Place) -> Entry:
-        return Entry(place.path, place.component, blob=self._blob.filename, member=name)
-
     def add_file(self, member: Member, name: str, place: Place, edited: str = "") -> None:
         layout = self._lock.layout
-        entry = dataclasses.replace(
-            self._entry(name, place), mode=normal_mode(member.mode), size=member.size, edit=edited
+        entry = Entry(
+            *(place.path, place.component, "file", normal_mode(member.mode), member.size),
+            blob=self._blob.filename,
+            member=name,
+            edit=edited,
         )
         content: Iterable[Chunk] = member.content
         edits = [edit for edit in layout.edits if matches(place.path, edit.files)]
@@ -132,8 +136,8 @@ class Intake:
                 raise _another("platform", found, self._lock.platform, name)
 
     def _weigh_evidence(self, member: Member, name: str) -> Member:
-        for evidence in self._evidence:
-            found = re.search(evidence.member, name)
+        for pattern, evidence in self._evidence:
+            found = pattern.search(name)
             if found and evidence.content:
                 text = text_of(member)
                 member = dataclasses.replace(member, content=[text])

@@ -68,7 +68,8 @@ class Tree:
         return {path: entry.target for path, entry in self.entries.items() if entry.kind == "link"}
 
     def folders(self) -> set[str]:
-        return {"", *(folder for path in self.entries for folder in parents(path))}
+        nearest = {path.rpartition("/")[0] for path in self.entries}
+        return {"", *nearest, *(folder for path in nearest for folder in parents(path))}
 
     def drop_dangling_links(self) -> None:
         """Refuses links that leave the tree. Others may lead to what this build left out."""

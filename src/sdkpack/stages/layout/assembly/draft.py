@@ -1,17 +1,17 @@
 """A tree in memory, whose files' contents wait in one scratch file."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import IO
+
+import msgspec
+from msgspec.structs import replace
 
 from sdkpack.installer.files import hash_chunks, read_chunks
 from sdkpack.installer.paths import MAX_LINK_HOPS, clean_path
 from sdkpack.model import Chunk, SdkpackError
 
 
-@dataclass(frozen=True, slots=True)
-class Leaf:
+class Leaf(msgspec.Struct, frozen=True, gc=False):
     """A file, or a link if it has a target."""
 
     component: str
@@ -54,6 +54,14 @@ class Folder(dict[str, "Folder | Leaf"]):
         return folder, real
 
     def _enter(self, path: str, maker: str | None) -> tuple["Folder | None", str]:
+        folder = self
+        for name in path.split("/") if path else ():
+            if not isinstance(below := folder.get(name), Folder):
+                return self._enter_through_links(path, maker)
+            folder = below
+        return folder, path
+
+    def _enter_through_links(self, path: str, maker: str | None) -> tuple["Folder | None", str]:
         folders, names, ahead, hops = [self], list[str](), path.split("/")[::-1], 0
         while ahead:
             name = ahead.pop()
@@ -83,17 +91,19 @@ class Store:
     """Takes contents, and gives them back in any order."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._end = stream, 0
+        self._stream, self._end, self._was_read = stream, 0, False
 
     def keep(self, leaf: Leaf, content: Iterable[Chunk]) -> Leaf:
         start = self._end
         for chunk in content:
-            if self._stream.tell() != self._end:
+            if self._was_read:
+                self._was_read = False
                 self._stream.seek(self._end)
             self._end += self._stream.write(chunk)
-        return dataclasses.replace(leaf, offset=start, size=self._end - start)
+        return replace(leaf, offset=start, size=self._end - start)
 
     def chunks(self, leaf: Leaf) -> Iterator[bytes]:
+        self._was_read = True
         self._stream.seek(leaf.offset)
         return read_chunks(self._stream, leaf.size)
 

@@ -1,7 +1,9 @@
 """The file list of an inner installer: what it copies where, and the links that it makes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from functools import lru_cache
+
+import msgspec
 
 from sdkpack.installer.errors import SdkpackError
 from sdkpack.installer.paths import clean_path
@@ -14,8 +16,7 @@ _NONE = ("NA", "")
 HINT = "Get the file again, or leave that inner installer out with --skip-part."
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(msgspec.Struct, frozen=True, gc=False):
     line: int
     operation: str
     source: str
@@ -52,26 +53,30 @@ def parse_filelist(content: bytes, variables: Mapping[str, str]) -> list[Row] | 
     return rows
 
 
-def _row(number: int, fields: dict[str, str]) -> Row:
-    def listed(name: str) -> list[str]:
-        items = (item.strip() for item in fields.get(name, "").split(";"))
-        return [item for item in items if item not in _NONE]
+@lru_cache(maxsize=1024)  # most fields repeat from row to row
+def _listed(field: str) -> tuple[str, ...]:
+    return tuple(item for item in map(str.strip, field.split(";")) if item not in _NONE)
 
-    operation, source, destination = (fields[name].strip() for name in _NEEDED)
+
+def _row(number: int, fields: dict[str, str]) -> Row:
+    def listed(name: str) -> tuple[str, ...]:
+        return _listed(fields.get(name, ""))
+
+    operation, source, destination = [fields[name].strip() for name in _NEEDED]
     if operation not in _OPERATIONS:
         raise ValueError(f"the operation {operation!r} is unknown")
-    if not clean_path(destination) or destination in _NONE:
+    if (destination := clean_path(destination)) in _NONE:
         raise ValueError("it has no destination")
     # Rows that only list a copied folder's files repeat that folder's links.
-    links = [] if operation == "del" else listed("softlink") + listed("pkg_inner_softlink")
+    links = () if operation == "del" else listed("softlink") + listed("pkg_inner_softlink")
     return Row(
         line=number,
         operation=operation,
         source=clean_path(source) if operation in COPIES else "",
-        destination=clean_path(destination),
-        mode=next((int(digits, 8) for digits in listed("permission")), None),
+        destination=destination,
+        mode=int(modes[0], 8) if (modes := listed("permission")) else None,
         links=tuple(filter(None, map(clean_path, links))),
         keeps_existing=fields.get("configurable", "").strip().upper() == "TRUE",
-        types=tuple(map(str.lower, listed("install_type") or ["all"])),
-        chips=tuple(map(str.lower, listed("chip") or ["all"])),
+        types=_listed(fields.get("install_type", "").lower()) or ("all",),
+        chips=_listed(fields.get("chip", "").lower()) or ("all",),
     )

@@ -1,9 +1,10 @@
 """Does in memory what an inner installer would do on disk."""
 
-import dataclasses
 import posixpath
 import re
 from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from sdkpack.model import SdkpackError
 from sdkpack.model.layout import Assembly, Install, Rule
@@ -37,7 +38,7 @@ class Installer:
 
     def _filelist(self, part: Part) -> list[Row] | None:
         name = self._assembly.filelist
-        lists = [(p, leaf) for p, leaf in part.files.files() if posixpath.basename(p) == name]
+        lists = [(p, leaf) for p, leaf in part.listing if p.rpartition("/")[2] == name]
         # The part's own is the largest; one for the vendor's version manager lies beside it.
         for _, leaf in sorted(lists, key=lambda item: ("manager" in item[0], -item[1].size)):
             if leaf.size > MAX_FILELIST_BYTES:
@@ -48,7 +49,7 @@ class Installer:
         return None
 
     def _by_rules(self, part: Part, rules: Sequence[Rule]) -> None:
-        for path, leaf in part.files.files():
+        for path, leaf in part.listing:
             for rule in rules:
                 if rest := below(path, rule.folder, rule.only):
                     self._draft.put(posixpath.join(rule.to, rest), leaf)
@@ -60,7 +61,7 @@ class Installer:
         for row in rows:
             if row.operation == "mkdir":
                 self._mkdir(row)
-        wheels = {path: leaf for path, leaf in part.files.files() if path.endswith(".whl")}
+        wheels = {path: leaf for path, leaf in part.listing if path.endswith(".whl")}
         if self._copies_all(part, [row for row in every_row if row.operation in COPIES]):
             self._copy("", part.files, None)
             self.wheels += wheels.values()
@@ -77,7 +78,7 @@ class Installer:
         for row in rows:
             leaf = self._draft.root.find(row.destination) if row.operation == "del" else None
             if isinstance(leaf, Leaf) and row.mode is not None:
-                self._draft.put(row.destination, dataclasses.replace(leaf, mode=row.mode))
+                self._draft.put(row.destination, replace(leaf, mode=row.mode))
         # A wheel that has a row of its own, or none at all; not one deep in a copied folder.
         listed, named = tuple(f"{r.source}/" for r in every_row), {r.source for r in copies}
         self.wheels += [
@@ -87,13 +88,15 @@ class Installer:
     def _copies_all(self, part: Part, copies: list[Row]) -> bool:
         """Whether the payload has the installed layout already: by its scripts, or by its looks."""
         scripts = self._assembly.copy_all_scripts
-        for path, leaf in part.files.files() if scripts else ():
+        for path, leaf in part.listing if scripts else ():
             if leaf.size <= _MAX_SCRIPT_BYTES and matches(path, scripts):
                 text = b"".join(self._draft.store.chunks(leaf)).decode(errors="replace")
                 if re.search(self._assembly.copy_all_pattern, text):
                     return True
-        in_place = all(part.files.find(row.destination) is not None for row in copies)
-        return in_place and (not copies or any(part.files.find(r.source) is None for r in copies))
+        moved = [row for row in copies if row.source != row.destination]
+        if copies and all(part.files.find(row.source) is not None for row in moved):
+            return False
+        return all(part.files.find(row.destination) is not None for row in copies)
 
     def _mkdir(self, row: Row) -> None:
         above, _, name = row.destination.rpartition("/")
@@ -109,7 +112,7 @@ class Installer:
             if isinstance(node, Folder):
                 self._draft.root.make(path, self._component)
             else:
-                self._draft.put(path, dataclasses.replace(node, mode=mode) if mode else node)
+                self._draft.put(path, replace(node, mode=mode) if mode else node)
 
     def _link(self, row: Row) -> None:
         for link in row.links:

@@ -1,10 +1,12 @@
 """Opens an input down to its inner installers, and keeps their files."""
 
-import dataclasses
 import posixpath
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from sdkpack import plugins
 from sdkpack.containers import blaming
@@ -28,9 +30,15 @@ class Part:
     files: Folder = field(default_factory=Folder)
     holds_others: bool = False
 
+    @cached_property
+    def listing(self) -> list[tuple[str, Leaf]]:
+        return list(self.files.files())
+
 
 def nested_members(member: Member, in_zip: bool) -> Members | None:
     """None if `member` is not an installer, or a zip around one."""
+    if member.path[-4:].lower() not in _NESTED:
+        return None
     name = clean_path(member.path)
     extractor_name, magic = _NESTED.get(posixpath.splitext(name)[1].lower(), ("", b""))
     if member.kind != "file" or not extractor_name or not matches(name, _WRAPPERS):
@@ -101,13 +109,13 @@ class Opener:
             return
         above, _, name = path.rpartition("/")
         origin = "/".join([*trail, path])
-        leaf = dataclasses.replace(self._blank, member=origin, mode=member.mode)
+        leaf = replace(self._blank, member=origin, mode=member.mode)
         if member.kind == "file":
             leaf = self._store.keep(leaf, member.content)
         elif member.kind == "link" and member.target:
-            leaf = dataclasses.replace(leaf, target=member.target)
+            leaf = replace(leaf, target=member.target)
         elif isinstance(twin := part.files.find(clean_path(member.target)), Leaf):
-            leaf = dataclasses.replace(twin, member=origin)
+            leaf = replace(twin, member=origin)
         else:
             raise SdkpackError(f"unsafe member {path}: it is a device, or a link to nothing")
         part.files.make(above, "")[0][name] = leaf

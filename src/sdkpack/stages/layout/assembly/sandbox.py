@@ -1,6 +1,5 @@
 """The one place where vendor code runs, and only on request: in bubblewrap, with no network."""
 
-import dataclasses
 import os
 import posixpath
 import shutil
@@ -9,6 +8,8 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sdkpack.installer.files import read_chunks
 from sdkpack.installer.paths import clean_path
@@ -101,12 +102,10 @@ class Box:
     def capture(self, draft: Draft) -> None:
         for name, (_, blank) in sorted(self._seen.items()):
             path, place = self._root / name, self._place(clean_path(name))
-            leaf, mode = dataclasses.replace(blank, member=name), path.lstat().st_mode
+            leaf, mode = replace(blank, member=name), path.lstat().st_mode
             if place and stat.S_ISREG(mode):
                 with path.open("rb") as stream:
-                    leaf = draft.store.keep(
-                        dataclasses.replace(leaf, mode=mode), read_chunks(stream)
-                    )
+                    leaf = draft.store.keep(replace(leaf, mode=mode), read_chunks(stream))
                 draft.put(place, leaf)
             elif place and stat.S_ISLNK(mode):
                 start = posixpath.join(self._settings.root, posixpath.dirname(name))
@@ -114,7 +113,7 @@ class Box:
                     posixpath.join(start, os.readlink(path)), self._settings.root
                 )
                 if pointed := self._place(end):
-                    draft.put(place, dataclasses.replace(leaf, target=relative(pointed, place)))
+                    draft.put(place, replace(leaf, target=relative(pointed, place)))
 
     def _place(self, name: str) -> str | None:
         for rule in () if name.startswith("..") else self._settings.rules:

@@ -1,10 +1,11 @@
 """Unpacks a wheel into the draft, as `pip install --no-deps --target` would."""
 
 import configparser
-import dataclasses
 import re
 from contextlib import closing, suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.paths import clean_path
@@ -27,12 +28,12 @@ def unpack_wheel(wheel: Leaf, folder: str, draft: Draft, scratch: Path) -> set[s
     ):
         for member in (member for member in members if member.kind == "file"):
             name, content = clean_path(member.path), member.content
-            leaf = dataclasses.replace(wheel, member=f"{wheel.member}/{name}", mode=member.mode)
+            leaf = replace(wheel, member=f"{wheel.member}/{name}", mode=member.mode)
             if script := re.fullmatch(r"[^/]+\.data/scripts/(.*)", name):
-                name, leaf = f"bin/{script[1]}", dataclasses.replace(leaf, mode=0o755)
+                name, leaf = f"bin/{script[1]}", replace(leaf, mode=0o755)
                 text, count = re.subn(rb"\A#!python\S*", _PYTHON, b"".join(content))
                 content = [text]
-                leaf = dataclasses.replace(leaf, edit="its interpreter is named" * count)
+                leaf = replace(leaf, edit="its interpreter is named" * count)
             elif name.endswith(".dist-info/METADATA"):
                 content = [text := text_of(member)]
                 lines = re.findall(rb"(?m)^Requires-Dist: *([\w.-]+)(?!.*extra *==)", text)
