@@ -34,6 +34,7 @@ _ENCRYPTED = (b"-----BEGIN PGP", b"Salted__", b"U2FsdGVk")
 class MakeselfExtractor(Extractor):
     name = "makeself"
     priority = 1
+    one_pass = True
 
     def recognises(self, path: Path, head: bytes) -> bool:
         return is_makeself(head)

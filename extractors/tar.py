@@ -36,6 +36,7 @@ _PLAIN_HEADER = re.compile(
 
 class TarExtractor(Extractor):
     name = "tar"
+    one_pass = True
 
     def recognises(self, path: Path, head: bytes) -> bool:
         return compression_of(head) is not None
@@ -50,6 +51,9 @@ class TarExtractor(Extractor):
     def members(self, path: Path, advance: Advance) -> Members:
         with path.open("rb") as stream:
             yield from tar_members(tapped(read_chunks(stream), lambda chunk: advance(len(chunk))))
+
+    def nested_members(self, content: Iterable[Chunk], size: int | None) -> Members:
+        return tar_members(content)
 
 
 class _TarStream(ChunkReader):

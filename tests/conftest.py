@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -23,6 +24,8 @@ VENDOR_HOSTS = (
     "repo.amd.com",
 )
 
+# A shell's background job inherits an ignored SIGINT, and would pass that on to sdkpack.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -56,7 +59,9 @@ class Cli:
             "SDKPACK_MIRROR": " ".join(f"https://{host}={closed_port}" for host in VENDOR_HOSTS),
             "CONDA_CHANNEL_ALIAS": os.environ.get("CONDA_CHANNEL_ALIAS"),
         }
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith("SDKPACK_")} | {
+        self.env = {
+            k: v for k, v in os.environ.items() if not k.startswith(("SDKPACK_", "AWS_"))
+        } | {
             "SDKPACK_MIRROR": f"https://={closed_port}",
             "SDKPACK_CACHE": str(self.cache),
             "SDKPACK_RETRIES": "2",
@@ -64,6 +69,9 @@ class Cli:
             "CONDA_CHANNEL_ALIAS": closed_port,
             "PYTHONPATH": str(Path(__file__).parent / "support/guard"),
             "no_proxy": "127.0.0.1",
+            "SDKPACK_EXECUTOR": "local",
+            "AWS_ENDPOINT_URL": closed_port,
+            "AWS_EC2_METADATA_DISABLED": "true",
         }
 
     def start(self, *arguments, env=(), prefix=(), **options):

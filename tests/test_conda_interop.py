@@ -63,7 +63,8 @@ def test_conda_build_builds_and_tests_an_exported_recipe(cli, local):
     options = (*local[:5], *SMALL, "--recipes", cli.folder)
     recipe = Path(cli.json("recipe", *options)["artifacts"][0]["path"]).rename(cli.folder / "moved")
     places = ("--croot", cli.folder / "croot", "--output-folder", cli.folder / "built")
-    offline = ("--no-anaconda-upload", "--override-channels", "-c", "local")
+    empty = standins.write_folder(cli.folder / "empty", {"noarch/repodata.json": b"{}"})
+    offline = ("--no-anaconda-upload", "--override-channels", "-c", empty.as_uri())
     assert "TEST END" in run("conda-build", recipe, *places, *offline, env=client.env).stdout
     client("create", cli.folder / "env", cli.folder / "built", "sdkpack-cuda")
     assert cli.json("verify", cli.folder / "env")["ok"]

@@ -47,7 +47,7 @@ def test_installed_outside_the_checkout(cli, clone, local, origin):
 
 def test_the_installer_imports_only_the_standard_library():
     allowed = {*sys.stdlib_module_names, "sdkpack", "backports", "compression", "_typeshed"}
-    for path in (REPOSITORY / "src/sdkpack/installer").glob("*.py"):
+    for path in (REPOSITORY / "src/sdkpack/installer").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 module = getattr(node, "module", None) or node.names[0].name

@@ -80,7 +80,7 @@ def test_only_the_needed_wheels_are_fetched(cli):
         ("--sdk cu130 --platform linux-ppc64le", "linux-aarch64"),
         ("--sdk cu118 --platform linux64", "Did you mean linux-64?"),
         ("--sdk cu118 --source wheel", "Did you mean wheels?"),
-        ("--sdk cu118 --source wheels --installer x", "--installer cannot"),
+        ("--sdk cu118 --source wheels --installer .", "--installer cannot"),
         ("--sdk cu118 --installer nothing.run", "does not exist"),
         ("--sdk cu118 --format tarr", "Did you mean tar?"),
         ("--sdk cu118 --compression max", "balanced"),

@@ -1,13 +1,16 @@
 """Finding plugins through entry points. sdkpack's own parts are found the same way."""
 
 import logging
+import shlex
+import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sdkpack.installer.errors import suggest
-from sdkpack.model import Emitter, Extractor, SdkpackError, Source, UsageError
+from sdkpack.model import Emitter, Executor, Extractor, Publisher, SdkpackError, Source, UsageError
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -17,8 +20,8 @@ GROUPS: dict[str, type | None] = {
     "extractors": Extractor,
     "sources": Source,
     "emitters": Emitter,
-    "publishers": object,
-    "executors": object,
+    "publishers": Publisher,
+    "executors": Executor,
     "tables": None,
     "recipes": None,
 }
@@ -119,3 +122,14 @@ def installed_plugins() -> list[Plugin]:
         for e in _entry_points(group)
         for clash in [_clash(e, group)]
     ]
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A library that only one plugin needs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SdkpackError(
+            f"this needs {module}, from sdkpack's extra `{extra}`",
+            f"Run: {shlex.quote(sys.executable)} -m pip install {module}",
+        ) from error

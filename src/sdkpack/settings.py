@@ -1,9 +1,8 @@
 """Site settings. Arguments win over SDKPACK_* variables, and those over sdkpack.toml."""
 
+import glob
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -13,32 +12,12 @@ import platformdirs
 
 from sdkpack.installer.errors import UsageError, check_format
 from sdkpack.model.documents import Count, Record, convert, read_toml
+from sdkpack.model.settings import MAX_JOBS, MatrixEntry, Settings, listed
+
+__all__ = ["Settings", "load_settings"]
 
 FORMAT = 1
 FILE_NAME = "sdkpack.toml"
-MAX_JOBS = 256
-
-
-def _cores() -> int:
-    usable = getattr(os, "sched_getaffinity", None)
-    return min(MAX_JOBS, len(usable(0)) if usable else os.cpu_count() or 1)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """Where things are at this site. Nothing here changes a build's bytes, or reaches a lock."""
-
-    cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("sdkpack"))
-    offline: bool = False
-    # Not in repr: both may hold passwords.
-    mirrors: Sequence[tuple[str, str]] = field(default=(), repr=False)
-    headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
-    ca_file: Path | None = None
-    meta: Sequence[Path] = ()
-    recipes: Sequence[Path] = ()
-    jobs: int = field(default_factory=_cores)
-    retries: int = 5
-    timeout: float = 60
 
 
 class _Layer(Record, frozen=True):
@@ -55,6 +34,11 @@ class _Layer(Record, frozen=True):
     jobs: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] | None = None
     retries: Count | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] | None = None
+    targets: dict[str, str] | None = None
+    matrix: MatrixEntry | list[MatrixEntry] | None = None
+    executor: str | None = None
+    executors: dict[str, dict[str, str | int | bool]] | None = None
+    engine: str | None = None
 
 
 def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
@@ -86,7 +70,7 @@ def _variables() -> list[tuple[str, dict[str, object]]]:
     for name in ("mirror", *_Layer.__struct_fields__):
         variable = f"SDKPACK_{name.upper()}"
         text = os.environ.get(variable, "").strip()
-        if not text or name in ("format", "headers"):
+        if not text or name in ("format", "headers", "targets", "matrix", "executors"):
             continue
         value: object = text
         if name in ("mirror", "mirrors"):
@@ -111,18 +95,26 @@ def _values(layer: _Layer, base: Path, origin: object) -> dict[str, Any]:
     for name in values.keys() & {"cache", "ca_file"}:
         values[name] = base / os.path.expanduser(values[name])
     for name in values.keys() & {"meta", "recipes"}:
-        values[name] = [base / os.path.expanduser(folder) for folder in _listed(values[name])]
+        values[name] = [base / os.path.expanduser(folder) for folder in listed(values[name])]
+    if layer.targets:
+        values["targets"] = {
+            name.lower(): to if "://" in to else str(base / os.path.expanduser(to))
+            for name, to in layer.targets.items()
+        }
+    if layer.matrix is not None:
+        entries = layer.matrix if isinstance(layer.matrix, list) else [layer.matrix]
+        top = glob.escape(str(base))
+        values["matrix"] = [
+            msgspec.structs.replace(entry, lock=[os.path.join(top, p) for p in listed(entry.lock)])
+            for entry in entries
+        ]
     if isinstance(layer.mirrors, dict):
-        pairs = [(old, new) for old, news in layer.mirrors.items() for new in _listed(news)]
+        pairs = [(old, new) for old, news in layer.mirrors.items() for new in listed(news)]
         values["mirrors"] = [_mirror(old, new, base, origin) for old, new in pairs]
     elif layer.mirrors is not None:
         halves = [text.partition("=")[::2] for text in layer.mirrors]
         values["mirrors"] = [_mirror(old, new, base, origin) for old, new in halves]
     return values
-
-
-def _listed(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else value
 
 
 def _mirror(old: str, new: str, base: Path, origin: object) -> tuple[str, str]:

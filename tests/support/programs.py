@@ -70,7 +70,11 @@ class CondaClient:
         home.mkdir(exist_ok=True)
 
     def __call__(self, verb, prefix, channel, *specs, network=True, **options):
-        channels = ["--override-channels", "-c", channel.as_uri()]
+        channels = [
+            "--override-channels",
+            "-c",
+            channel if isinstance(channel, str) else channel.as_uri(),
+        ]
         program = [self.program] if network else ["unshare", "-rn", self.program]
         return run(*program, verb, "-qy", "-p", prefix, *channels, *specs, env=self.env, **options)
 

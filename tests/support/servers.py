@@ -22,6 +22,14 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             action(self)
 
+    def do_PUT(self):
+        size = int(self.headers.get("Content-Length", 0))
+        self.body = self.rfile.read(size)
+        if len(self.body) == size:
+            self.do_GET()
+
+    do_POST = do_DELETE = do_PUT
+
     def do_CONNECT(self):
         self.server.requests.append((self.path, self.headers))
         host, port = self.path.rsplit(":", 1)

@@ -21,8 +21,13 @@ from sdkpack.api.caching import (
     prune_cache,
 )
 from sdkpack.api.cataloguing import Catalogued, add_to_catalog
+from sdkpack.api.contained import build_in_container
+from sdkpack.api.diagnosing import doctor, save_host_facts
 from sdkpack.api.examining import Inspection, inspect, verify
 from sdkpack.api.patching import diff
+from sdkpack.api.publishing import Published, publish
+from sdkpack.api.trying import Trial, check_build, try_in_containers
+from sdkpack.images.engine import ContainerOptions
 from sdkpack.installer.explain import Explanation, explain
 from sdkpack.installer.lifecycle import (
     Outcome,
@@ -34,6 +39,10 @@ from sdkpack.installer.lifecycle import (
     trust,
     uninstall,
 )
+from sdkpack.installer.proof.bench import bench
+from sdkpack.installer.proof.bench.report import report
+from sdkpack.installer.proof.check import check
+from sdkpack.installer.proof.findings import Finding, Findings
 from sdkpack.installer.trees import activation_script, environment
 from sdkpack.installer.verify import Problem, Verdict
 from sdkpack.model import (
@@ -54,8 +63,11 @@ __all__ = [
     "Build",
     "CacheEntry",
     "Catalogued",
+    "ContainerOptions",
     "Explanation",
     "Fetched",
+    "Finding",
+    "Findings",
     "Imported",
     "Inspection",
     "IntegrityError",
@@ -65,6 +77,7 @@ __all__ = [
     "Plugin",
     "Problem",
     "Pruned",
+    "Published",
     "ReleaseDetails",
     "ReleaseSummary",
     "Reporter",
@@ -72,14 +85,20 @@ __all__ = [
     "SdkpackError",
     "Settings",
     "Status",
+    "Trial",
     "UsageError",
     "Verdict",
     "activation_script",
     "add_to_catalog",
+    "bench",
     "build",
+    "build_in_container",
     "cache_entries",
+    "check",
+    "check_build",
     "damaged_cache_entries",
     "diff",
+    "doctor",
     "environment",
     "explain",
     "fetch",
@@ -91,11 +110,15 @@ __all__ = [
     "plan",
     "prune",
     "prune_cache",
+    "publish",
     "releases",
+    "report",
     "rollback",
+    "save_host_facts",
     "show",
     "status",
     "trust",
+    "try_in_containers",
     "uninstall",
     "verify",
 ]

@@ -2,12 +2,13 @@
 
 import hashlib
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from sdkpack.api.site import Site
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import hash_file
-from sdkpack.model import IntegrityError, Lock, Plan, SdkpackError, UsageError
+from sdkpack.model import Blob, IntegrityError, SdkpackError, UsageError
 from sdkpack.model.emitting import Runtime
 from sdkpack.stages.emit import runtime
 from sdkpack.stages.fetch import fetch
@@ -20,30 +21,30 @@ class NoRuntimeError(SdkpackError):
     """No bundle can be made here, though the other formats can."""
 
 
-def fetch_runtime(lock: Lock, site: Site) -> dict[str, Cached]:
-    if not lock.runtime:
+def fetch_runtime(blobs: Sequence[Blob], platform: str, site: Site) -> dict[str, Cached]:
+    if not blobs:
         raise NoRuntimeError(
-            f"no table pins a Python for {lock.platform}",
+            f"no table pins a Python for {platform}",
             "Add one to a site table, python/VERSION.toml; see docs/bundles.md.",
         )
-    names = some(f"{blob.channel}/{blob.filename}" for blob in lock.runtime)
+    names = some(f"{blob.channel}/{blob.filename}" for blob in blobs)
     hint = (
         f"Get the conda packages {names} and pass them to `sdkpack import`, or name a mirror of "
         "the channel in .condarc."
     )
-    if why := site.reach.why_unavailable(lock.runtime):
+    if why := site.reach.why_unavailable(blobs):
         raise NoRuntimeError(f"its Python is out of reach: {why}", hint)
     try:
-        return fetch(lock.runtime, site.cache, site.settings, site.reporter)
+        return fetch(blobs, site.cache, site.settings, site.reporter)
     except (IntegrityError, UsageError):
         raise
     except SdkpackError as error:
         raise NoRuntimeError(error.message, hint) from error
 
 
-def prepare_runtime(plan: Plan, site: Site) -> Runtime:
-    fetched = fetch_runtime(plan.lock, site)
-    files = [fetched[blob.input] for blob in plan.lock.runtime]
+def prepare_runtime(blobs: Sequence[Blob], platform: str, site: Site) -> Runtime:
+    fetched = fetch_runtime(blobs, platform, site)
+    files = [fetched[blob.input] for blob in blobs]
     rules = hash_file(Path(runtime.__file__))
     key = f"runtime {rules} {zlib.ZLIB_RUNTIME_VERSION} {[file.sha256 for file in files]}"
     # Trimming and compressing take seconds, so the result is kept, with its hash in front.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sdkpack.api.site import Site
 from sdkpack.containers import blaming, extractor_for
+from sdkpack.images.archive import is_image, read_image
 from sdkpack.installer.bundle import open_bundle, verify_bundle
 from sdkpack.installer.channel import INDEX_NAME, verify_channel
 from sdkpack.installer.files import hash_chunks, hash_file
@@ -43,7 +44,7 @@ class Inspection:
     members: list[Item]
 
 
-def _existing(path: Path | str) -> Path:
+def existing(path: Path | str) -> Path:
     if not Path(path).is_file() and not Path(path).is_dir():
         raise UsageError(f"{path} is not a file or a folder", "Check the path.")
     return Path(path)
@@ -54,7 +55,7 @@ def _head(path: Path) -> bytes:
         return stream.read(256)
 
 
-def _is_conda_package(path: Path) -> bool:
+def is_conda_package(path: Path) -> bool:
     head = _head(path)
     return path.suffix.lower() == ".conda" or (
         head[:2] == b"PK" and head[30:43] == b"metadata.json"
@@ -75,7 +76,7 @@ def _as_manifest(member: Member, origin: Path) -> Manifest | None:
 
 def inspect(path: Path | str, settings: Settings | None = None) -> Inspection:
     """What a file or a tree holds. Archives are read through, and nothing is written."""
-    path = _existing(path)
+    path = existing(path)
     if path.is_dir():
         manifest = read_manifest(find_tree(path))
         items = [Item(entry.path, entry.kind, entry.size) for entry in manifest.files]
@@ -85,7 +86,7 @@ def inspect(path: Path | str, settings: Settings | None = None) -> Inspection:
             facts = _manifest_facts(bundle.manifest) | {"volumes": str(bundle.header.volumes)}
             items = [Item(name, "file", size) for name, size, _ in bundle.index.members]
             return Inspection(path, "patch" if bundle.is_patch else "bundle", facts, items)
-    if _is_conda_package(path):
+    if is_conda_package(path):
         return _inspect_package(path)
     if path.suffix.lower() == ".json":
         lock = read_lock(path)
@@ -127,9 +128,9 @@ def verify(
 
     With `against`, compare a tree's vendor files with an install that the vendor's installer made.
     """
-    path = _existing(path)
+    path = existing(path)
     if against is not None:
-        return verify_against(root := find_tree(path), read_manifest(root), _existing(against))
+        return verify_against(root := find_tree(path), read_manifest(root), existing(against))
     if (path / "noarch" / INDEX_NAME).is_file():
         return verify_channel(path)
     if (path / OWN_FOLDER).is_dir():
@@ -138,13 +139,15 @@ def verify(
         return verify_bundle(path, volumes)
     if is_windows_bundle(path):
         return verify_windows_bundle(path)
+    if path.is_file() and is_image(path):
+        return Verdict(len(read_image(path).blobs), [])
     if path.is_dir():
         root = find_tree(path)
         return verify_tree(root, read_manifest(root))
-    return verify_package(path) if _is_conda_package(path) else _verify_archive(path)
+    return verify_package(path) if is_conda_package(path) else archived_tree(path)[1]
 
 
-def _verify_archive(path: Path) -> Verdict:
+def archived_tree(path: Path) -> tuple[Manifest, Verdict]:
     manifest, top, found = None, "", {}
     with blaming(path), closing(extractor_for(path).members(path, lambda _: None)) as members:
         for member in members:
@@ -155,4 +158,5 @@ def _verify_archive(path: Path) -> Verdict:
                 found[member.path] = Found(member.kind, member.mode, sha256, member.target)
     if manifest is None:
         raise UsageError(f"{path} holds no {MANIFEST_NAME}", "For a vendor's file, use `inspect`.")
-    return compare(manifest.files, {name.removeprefix(top): item for name, item in found.items()})
+    inside = {name.removeprefix(top): item for name, item in found.items()}
+    return manifest, compare(manifest.files, inside)

@@ -1,8 +1,10 @@
 """What a request wants made of a lock."""
 
+import dataclasses
 from pathlib import Path
 
 from sdkpack import plugins
+from sdkpack.images.archive import identity
 from sdkpack.installer.errors import some, suggest
 from sdkpack.model import Lock, Plan, Request, UsageError
 from sdkpack.model.plan import BACKENDS, BUNDLE, DEFAULT_FORMATS, FOLDERS
@@ -29,7 +31,19 @@ def plan_outputs(lock: Lock, request: Request) -> Plan:
     root = Path(request.vendor_ca).absolute() if request.vendor_ca else None
     if root and not root.is_file():
         raise UsageError(f"the certificate {request.vendor_ca} is not a file", "Check the path.")
-    return Plan(lock, formats, volume_size(request.split), key, backend, folders, root)
+    plan = Plan(lock, formats, volume_size(request.split), key, backend, folders, root)
+    return _on_base(plan, Path(request.base_image).absolute()) if request.base_image else plan
+
+
+def _on_base(plan: Plan, base: Path) -> Plan:
+    if "oci" not in plan.formats:
+        raise UsageError("--base-image applies to images", "Add oci to --format.")
+    if not base.exists():
+        raise UsageError(
+            f"the base image {base} does not exist",
+            "It is a file: write one with `podman save -o FILE IMAGE` or `docker save`.",
+        )
+    return dataclasses.replace(plan, base_image=base, base_sha256=identity(base))
 
 
 def _formats(lock: Lock, request: Request) -> tuple[str, ...]:

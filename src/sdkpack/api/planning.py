@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from sdkpack.api.carrying import with_carried
 from sdkpack.api.given_files import assign, hash_given, lying_about
 from sdkpack.api.given_folders import files_in, newest_first, picked
 from sdkpack.api.outputs import plan_outputs
@@ -24,7 +25,7 @@ from sdkpack.stages.resolve import resolve, with_options
 from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.choices import Option, options
 from sdkpack.stages.resolve.selection import read_wishes, words
-from sdkpack.store.cache import Cached
+from sdkpack.store.cache import Cache, Cached
 
 INSTALLER_SOURCE = "installer"
 
@@ -37,7 +38,10 @@ class Prepared:
     fallbacks: Sequence[Callable[[], Plan]] = ()
 
 
-def prepare(request: Request, site: Site, sha256_of: Callable[[Path], str]) -> Prepared:
+def prepare(
+    request: Request, site: Site, sha256_of: Callable[[Path], str], cache: Cache | None = None
+) -> Prepared:
+    """Only with a `cache` can the result be built."""
     folders = [Path(path) for path in request.installers if Path(path).is_dir()]
     named, at_hand = [p for p in request.installers if Path(p) not in folders], files_in(folders)
 
@@ -54,7 +58,8 @@ def prepare(request: Request, site: Site, sha256_of: Callable[[Path], str]) -> P
         lock = _from_lock(request, Path(request.lock), site)
         named += request.vendor_patches
         lock, files = assign(lock, given_for(lock), False, site)
-        return Prepared(_plan(lock, request), files)
+        lock, carried = with_carried(lock, request, cache)
+        return Prepared(_plan(lock, request), files | carried)
     given = hash_given(named, sha256_of)
     request, choices = _choices(request, given, at_hand, site)
 
@@ -63,13 +68,14 @@ def prepare(request: Request, site: Site, sha256_of: Callable[[Path], str]) -> P
         return msgspec.structs.replace(lock, degraded=option.degraded)
 
     def plan_of(option: Option) -> Plan:
-        return _plan(lock_of(option), request)
+        return _plan(with_carried(lock_of(option), request, None)[0], request)
 
-    lock = plan_of(choices[0]).lock
+    lock = _plan(lock_of(choices[0]), request).lock
     lock, files = assign(lock, given_for(lock), request.allow_unpinned, site)
     lock, patches = with_patches(lock, request, sha256_of)
     fallbacks = [partial(plan_of, option) for option in choices[1:] if not files]
-    return Prepared(_plan(lock, request), files | patches, fallbacks)
+    lock, carried = with_carried(lock, request, cache)
+    return Prepared(_plan(lock, request), files | patches | carried, fallbacks)
 
 
 def _plan(lock: Lock, request: Request) -> Plan:

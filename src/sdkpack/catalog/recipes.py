@@ -5,6 +5,7 @@ from typing import Literal, get_args
 import msgspec
 
 from sdkpack.installer.manifest import Environment
+from sdkpack.installer.proof.rules import Proof
 from sdkpack.model.documents import Name, Record, Version, check_regex
 from sdkpack.model.layout import BASE, Farm, Layout, Limited, Rule
 from sdkpack.model.repack import Repack
@@ -128,6 +129,7 @@ class Recipe(Record, frozen=True):
     layout: Layout = Layout()
     platform_layouts: dict[Name, Layout] = {}  # each replaces `layout`
     publishing: Publishing = Publishing()
+    proof: Proof | None = None
 
     def __post_init__(self) -> None:
         if not self.sources:

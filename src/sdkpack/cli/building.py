@@ -1,91 +1,121 @@
 """`build`, `fetch` and `recipe`."""
 
+import hashlib
 import os
 import shlex
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-from sdkpack import api
-from sdkpack.cli.older_interface import with_older_options
-from sdkpack.cli.site import ConsoleReporter, settings_of
-from sdkpack.installer.console import say, say_json, say_table
+from sdkpack import api, matrix
+from sdkpack.cli.dry_run import Result, dry_run, identity
+from sdkpack.cli.requests import requests_of
+from sdkpack.cli.site import ConsoleReporter, container_options, settings_of
+from sdkpack.installer.console import failure_json, say, say_json, say_table, tell_failure
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import human_size
-from sdkpack.model import Blob
+from sdkpack.installer.proof.commands import as_json, say_findings
 from sdkpack.model.plan import BUNDLE
-from sdkpack.stages.resolve.selection import words
 
-Result = dict[str, object]
+Outcome = Result | api.SdkpackError
 
 
 def build_command(options: Namespace) -> int:
-    return _for_each_request(options, _build)
+    if not options.container and (options.env or options.gpus or options.interactive):
+        raise api.UsageError(
+            "--env, --gpus and --interactive are for a container", "Add --container."
+        )
+    return _run(options, _in_container if options.container else None)
 
 
 def fetch_command(options: Namespace) -> int:
-    return _for_each_request(options, _fetch)
+    return _run(options, _fetch)
 
 
 def recipe_command(options: Namespace) -> int:
     options.format.append("recipe")
-    return _for_each_request(options, _build)
+    options.check = False
+    return _run(options, None)
 
 
-def _for_each_request(
-    options: Namespace, job: Callable[[api.Request, api.Settings, bool], Result]
+def _run(
+    options: Namespace, job: Callable[[api.Request, api.Settings, Namespace], Result] | None
 ) -> int:
-    settings = settings_of(options)
-    requests = [
-        api.Request(
-            sdk=sdk,
-            platform=platform,
-            components=options.components,
-            with_=options.with_,
-            without=options.without,
-            chip=options.chip,
-            source=options.source,
-            installers=options.installer,
-            allow_unpinned=options.allow_unpinned,
-            skip_parts=options.skip_part,
-            vendor_patches=options.vendor_patch,
-            vendor_ca=options.vendor_ca,
-            run_vendor_installer=options.run_vendor_installer,
-            lock=options.lock,
-            formats=options.format,
-            backend=options.backend,
-            split=options.split,
-            sign=options.sign,
-            out=options.out or api.Request.out,
-            compression=options.compression,
-            build_number=options.build_number,
-        )
-        for sdk in words(options.sdk) or [""]
-        for platform in words(options.platform) or [""]
-    ]
-    requests = [with_older_options(request, options) for request in requests]
-    for request in requests[1:]:  # a slip in the last should not wait for the first
-        api.plan(request, settings)
-    results = [
-        (_dry_run if options.dry_run else job)(r, settings, not options.json) for r in requests
-    ]
-    if options.json:
-        say_json(results[0] if len(results) == 1 else {"builds": results})
+    """With no `job`, build."""
+    settings, reporter = settings_of(options), ConsoleReporter()
+    requests, several = requests_of(options, settings)
+    plans = [api.plan(r, settings) for r in requests if several]  # a slip should show at once
+    outcomes: Sequence[Outcome]
+    if options.dry_run:
+        outcomes = [dry_run(request, settings, not options.json) for request in requests]
+    elif job:
+        outcomes = [matrix.attempt(partial(job, r, settings, options)) for r in requests]
+    elif several or options.executor:
+        builds = matrix.build(requests, settings, reporter)
+        outcomes = [_built(b, options) if isinstance(b, api.Build) else b for b in builds]
+    else:
+        outcomes = [_built(api.build(requests[0], settings, reporter), options)]
+    if several:
+        _summarise(plans, outcomes, options)
+    elif isinstance(outcomes[0], api.SdkpackError):
+        raise outcomes[0]
+    elif options.json:
+        say_json(outcomes[0])
+    return max(_exit_status(outcome, options) for outcome in outcomes)
+
+
+def _exit_status(outcome: Outcome, options: Namespace) -> int:
+    if isinstance(outcome, api.SdkpackError):
+        return outcome.exit_status
     # The default formats are what can be had; one that was named must be delivered.
-    named = options.format or options.split or options.sign
-    return 1 if named and any(result.get("skipped") for result in results) else 0
+    named, checked = options.format or options.split or options.sign, outcome.get("check")
+    return int(
+        bool(named and outcome.get("skipped")) or (isinstance(checked, dict) and not checked["ok"])
+    )
 
 
-def _identity(lock: api.Lock) -> Result:
-    return {
-        "sdk": lock.sdk,
-        "version": lock.version,
-        "platform": lock.platform,
-        "source": lock.source,
-        "chip": lock.chip,
-        "degraded": lock.degraded,
-        "lacks": lock.lacks,
-    }
+def _summarise(plans: Sequence[api.Plan], outcomes: Sequence[Outcome], options: Namespace) -> None:
+    key = hashlib.sha256(" ".join(sorted(plan.key for plan in plans)).encode()).hexdigest()
+    done = "planned" if options.dry_run else "fetched" if options.command == "fetch" else "built"
+    results, rows = [], []
+    for plan, outcome in zip(plans, outcomes, strict=True):
+        if isinstance(outcome, api.SdkpackError):
+            tell_failure(outcome, f"{plan.lock.title}: ")
+            results.append(
+                identity(plan.lock) | failure_json(outcome) | {"state": "failed", "artifacts": []}
+            )
+            remark = outcome.message.partition("\n")[0][:100]
+        else:
+            state = "reused" if outcome.get("reused") else done
+            results.append(
+                outcome | {"state": "failed" if _exit_status(outcome, options) else state}
+            )
+            remark = "degraded" if outcome["degraded"] else ""
+        fields = ("state", "sdk", "version", "platform", "chip", "source")
+        rows.append([*(results[-1][name] or "" for name in fields), remark])
+    if options.json:
+        say_json({"builds": results, "key": key})
+    else:
+        say(f"\nSummary (cache key {key}):")
+        say_table(rows, "  ")
+
+
+def _in_container(request: api.Request, settings: api.Settings, options: Namespace) -> Result:
+    inside, reporter = container_options(options), ConsoleReporter()
+    result = api.build_in_container(
+        request, options.container, inside, settings, reporter, options.check
+    )
+    if not options.json:
+        say(f"Built in {options.container}:")
+        say_table(
+            ((a["format"], _shown(Path(a["path"])), a["sha256"]) for a in result["artifacts"]), "  "
+        )
+        say_table(
+            (f["state"], f["topic"], f["detail"])
+            for f in result.get("check", {}).get("findings", ())
+        )
+    return result
 
 
 def _shown(path: Path) -> str:
@@ -114,9 +144,9 @@ def _say_next_steps(build: api.Build) -> None:
         say(f"Build it: conda-build --no-anaconda-upload {shlex.quote(_shown(made['recipe']))}")
 
 
-def _build(request: api.Request, settings: api.Settings, talk: bool) -> Result:
-    build = api.build(request, settings, ConsoleReporter())
-    if talk:
+def _built(build: api.Build, options: Namespace) -> Result:
+    checked = api.check_build(build) if options.check else None
+    if not options.json:
         say(f"{'Up to date' if build.reused else 'Built'}: {build.lock.title}")
         packages = [artifact for artifact in build.artifacts if artifact.format == "conda"]
         rows = [
@@ -130,68 +160,28 @@ def _build(request: api.Request, settings: api.Settings, talk: bool) -> Result:
         for name, why in build.skipped.items():
             say(f"NO {name.upper()}: {why}")
         _say_degraded(build.lock)
+        if checked:
+            say_findings(checked)
     details = {"lock": build.lock_path, "channel": build.channel, "reused": build.reused}
     files = {"artifacts": build.artifacts, "sidecars": build.sidecars, "skipped": build.skipped}
-    return _identity(build.lock) | details | files
+    return identity(build.lock) | details | files | ({"check": as_json(checked)} if checked else {})
 
 
-def _fetch(request: api.Request, settings: api.Settings, talk: bool) -> Result:
+def _fetch(request: api.Request, settings: api.Settings, options: Namespace) -> Result:
     fetched = api.fetch(request, settings, ConsoleReporter())
     lock = fetched.lock
     names = {blob.input: blob.filename for blob in (*lock.blobs, *lock.runtime)}
     files = [
         {"filename": names[name], **vars(file)} for name, file in sorted(fetched.files.items())
     ]
-    if talk:
+    if not options.json:
         total = human_size(sum(file.size for file in fetched.files.values()))
         say(f"{settings.cache} has the {len(files)} files ({total}) of {lock.title}")
         say(f"Build with: sdkpack --offline --lock {shlex.quote(_shown(fetched.lock_path))}")
         _say_degraded(lock)
-    return _identity(lock) | {
+    return identity(lock) | {
         "lock": fetched.lock_path,
         "cache": settings.cache,
         "files": files,
         "skipped": fetched.skipped,
-    }
-
-
-def _say_blob(blob: Blob) -> None:
-    size = f"{human_size(blob.size)} ({blob.size} bytes)" if blob.size else "size not known"
-    by_name = blob.origin and f"{blob.origin}, resolved by name through {blob.source}"
-    hashes = " or ".join(blob.hashes) or ("from the channel" if blob.channel else "not known")
-    remarks = [
-        "" if blob.pinned else "unpinned",
-        f"MD5 {blob.md5}" if blob.md5 else "",
-        "needs a login" if blob.login else "",
-    ]
-    remark = f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
-    say(f"  {blob.filename}  {size}\n    {blob.url or by_name or 'to be given by hand'}")
-    say(f"    sha256 {hashes}{remark}" + (f"\n    {blob.note}" if blob.note else ""))
-
-
-def _dry_run(request: api.Request, settings: api.Settings, talk: bool) -> Result:
-    plan = api.plan(request, settings, ConsoleReporter())
-    lock = plan.lock
-    runtime = lock.runtime if plan.needs_runtime else ()
-    if talk:
-        say(f"Plan: {lock.title}, as {', '.join(plan.formats)}\nCache key: {plan.key}\nFiles:")
-        for blob in (*lock.blobs, *runtime):
-            _say_blob(blob)
-        say("Components:")
-        say_table(((c.name, c.package, c.version, c.reason) for c in lock.components), indent="  ")
-        say_table((name.replace("_", " ") + ":", text) for name, text in lock.facts.items())
-        if lock.lacks:
-            say(f"Lacks: {some(lock.lacks, 40)}")
-    fields = ("name", "package", "version", "development", "reason")
-    return _identity(lock) | {
-        "dry_run": True,
-        "key": plan.key,
-        "formats": plan.formats,
-        "files": lock.blobs,
-        "runtime": runtime,
-        "components": [{name: getattr(c, name) for name in fields} for c in lock.components],
-        "packages": plan.packages,
-        "facts": lock.facts,
-        "lock": None,
-        "artifacts": [],
     }

@@ -1,6 +1,7 @@
 """The entry point."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -20,7 +21,9 @@ def _dispatch(arguments: list[str]) -> int:
         raise UsageError(f"unknown command {first!r}", suggest(first, COMMANDS))
     if first not in (*COMMANDS, "-h", "--help", "--version"):
         arguments = ["build", *arguments]
-    options = make_parser().parse_args(arguments)
+    # argparse cannot take a command after options that have many values.
+    cut = arguments.index("--") if arguments[0] == "test" and "--" in arguments else len(arguments)
+    options = make_parser().parse_args(arguments[:cut], Namespace(program=arguments[cut + 1 :]))
     module = import_module(f"sdkpack.cli.{COMMANDS[options.command][0]}")
     status: int = getattr(module, f"{options.command}_command")(options)
     return status

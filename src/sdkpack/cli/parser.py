@@ -27,8 +27,14 @@ COMMANDS = {
     "catalog": ("extending", "add a release to the site's tables"),
     "plugins": ("extending", "the installed plugins"),
     "diff": ("installing", "make a patch from one bundle to another"),
+    "publish": ("publishing", "send packages, bundles, tarballs or images to a target"),
+    "test": ("proving", "install an artifact in clean containers, and check it"),
+    **{name: ("proving", text) for name, text in options.PROOF_COMMANDS.items()},
+    "completion": ("completing", "print shell completion"),
     **{name: ("installing", text) for name, text in options.COMMANDS.items()},
 }
+_WITH_NETWORK = ("build", "fetch", "recipe", "catalog", "test", "publish")
+_WITH_SITE = (*_WITH_NETWORK, "list", "show", "import", "cache", "inspect", "doctor")
 
 
 def make_parser() -> Parser:
@@ -47,31 +53,23 @@ def make_parser() -> Parser:
     for name in ("build", "fetch", "recipe"):
         _add_request(commands[name])
         _add_older_options(commands[name])
-    for name in ("build", "fetch", "recipe", "catalog"):
-        _add_network(commands[name])
+    for name in _WITH_NETWORK:
+        _add_network(commands[name], downloads=name != "publish")
     _add_arguments(commands)
+    _add_publishing(commands["publish"])
+    _add_containers(commands)
     for name, command in commands.items():
-        if name in (
-            "build",
-            "fetch",
-            "recipe",
-            "catalog",
-            "list",
-            "show",
-            "import",
-            "cache",
-            "inspect",
-        ):
+        if name in _WITH_SITE:
             _add_site(command)
         if name in options.COMMANDS:
             command.add_argument("--prefix", required=name != "install", metavar="DIR")
             options.add_lifecycle(name, command)
-        options.add_common(command, json=name not in ("env", "run"))
+        options.add_common(command, json=name not in ("env", "run", "completion"))
     return parser
 
 
-def _repeatable(metavar: str, text: str) -> dict[str, Any]:
-    return {"action": "append", "default": [], "metavar": metavar, "help": text}
+def _repeatable(metavar: str, text: str, action: str = "append") -> dict[str, Any]:
+    return {"action": action, "default": [], "metavar": metavar, "help": text}
 
 
 def _add_request(command: argparse.ArgumentParser) -> None:
@@ -102,7 +100,8 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     )
     add("--installer", **_repeatable("FILE", "use this vendor file, or pick from this folder"))
     add("--allow-unpinned", action="store_true", help="accept a file that no table pins")
-    add("--lock", metavar="FILE", help="build exactly what this lock says")
+    add("--lock", nargs="+", **_repeatable("FILE", "build exactly what it says", "extend"))
+    add("--carry", **_repeatable("PATH", "a source folder or archive, for `bench` to build"))
     add = command.add_argument_group("installers that hold installers (CANN)").add_argument
     add("--skip-part", **_repeatable("GLOB", "leave out this inner installer"))
     add("--vendor-patch", **_repeatable("FILE", "lay the vendor's patch over the tree"))
@@ -115,8 +114,9 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("output").add_argument
     add(
         "--format",
-        **_repeatable("LIST", "conda, bundle, tar, tar.gz, zip, tree (default: conda,bundle)"),
+        **_repeatable("LIST", "conda, bundle, tar, tar.gz, zip, tree, oci (default: conda,bundle)"),
     )
+    add("--base-image", metavar="FILE", help="for oci: a saved image to build on")
     _add_media(add)
     add(
         "--out",
@@ -127,6 +127,7 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     add("--build-number", type=int, metavar="N", help="of the conda packages (default: 0)")
     add("--compression", metavar="C", help="fast, balanced (default) or small")
     add("--jobs", type=int, metavar="N", help="threads that compress (default: one a core)")
+    add("--executor", metavar="E", help="for several builds: auto (default), local, debug, slurm")
     add("--dry-run", action="store_true", help="show the plan only; needs no network or cache")
 
 
@@ -138,18 +139,14 @@ def _add_older_options(command: argparse.ArgumentParser) -> None:
     add("--cudnn_path", metavar="DIR", help=f"gets Library/ (default: {OLDER_DEFAULT_FOLDER})")
 
 
-def _add_network(command: argparse.ArgumentParser) -> None:
+def _add_network(command: argparse.ArgumentParser, downloads: bool) -> None:
     add = command.add_argument_group("network").add_argument
-    add("--offline", action="store_const", const=True, help="use no network at all")
-    add(
-        "--mirror",
-        dest="mirrors",
-        action="append",
-        metavar="FROM=TO",
-        help="replace a URL prefix with a URL or a folder; repeatable",
-    )
+    if downloads:
+        add("--offline", action="store_const", const=True, help="use no network at all")
+        text = "replace a URL prefix with a URL or a folder; repeatable"
+        add("--mirror", dest="mirrors", action="append", metavar="FROM=TO", help=text)
     add("--ca-file", metavar="FILE", help="also trust this company CA")
-    add("--retries", type=int, metavar="N", help="further tries of a failing download (default: 5)")
+    add("--retries", type=int, metavar="N", help="further tries after a failure (default: 5)")
     add("--timeout", type=float, metavar="S", help="seconds to wait for data (default: 60)")
 
 
@@ -202,12 +199,49 @@ def _add_arguments(commands: dict[str, Any]) -> None:
     commands["env"].add_argument("path", metavar="PATH")
     commands["run"].add_argument("path", metavar="PATH")
     options.add_tree_arguments(commands)
+    text = "a tree, prefix, bundle, manifest or lock; with --save alone, none"
+    commands["doctor"].add_argument("path", nargs="?", metavar="PATH", help=text)
+    for name in ("check", "bench"):
+        commands[name].add_argument("path", metavar="PATH", help="a tree or a prefix")
+    options.add_proof(commands)
+    commands["completion"].add_argument("shell", choices=("bash", "zsh"))
 
     add = commands["diff"].add_argument
     add("old", metavar="OLD", help="a manifest or a tree; or a bundle, which allows binary deltas")
     add("new", metavar="NEW", help="a bundle")
     add("-o", "--output", required=True, metavar="PATCH")
     _add_media(add)
+
+
+def _add_publishing(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("paths", nargs="+", metavar="PATH", help="a channel, package, bundle, tarball or image")
+    text = "a folder, s3://BUCKET/PREFIX, oci://HOST/REPO, KIND+URL, or a name from the settings"
+    add("--to", required=True, metavar="TARGET", help=text)
+    add("--credentials", metavar="FILE", help="holds a token, or USER:PASSWORD")
+    add("--token-host", default="", metavar="HOST", help="a registry's login may also go here")
+    add("--as-files", action="store_true", help="store a bundle itself, not its packages")
+    add("--allow-degraded", action="store_true", help="accept a build from a fallback source")
+    add("--wait", type=float, default=300, metavar="S", help="for the index (default: 300)")
+    add("--dry-run", action="store_true", help="look at the target, and send nothing")
+
+
+def _add_containers(commands: dict[str, Any]) -> None:
+    test, build = commands["test"], commands["build"]
+    test.usage = "sdkpack test ARTIFACT --image IMAGE... [OPTIONS] [-- COMMAND]"
+    test.add_argument("artifact", metavar="ARTIFACT", help="a bundle, a tarball or a tree")
+    test.add_argument(
+        "--image", nargs="+", required=True, **_repeatable("IMAGE", "one or more", "extend")
+    )
+    build.add_argument("--check", action="store_true", help="run `check` on the result")
+    for command in (test, build):
+        add = command.add_argument_group("containers").add_argument
+        if command is build:
+            add("--container", metavar="IMAGE", help="build in this image; it needs Python 3.11+")
+        add("--engine", metavar="PROGRAM", help="default: podman, or else docker")
+        add("--env", **_repeatable("NAME[=VALUE]", "pass a variable"))
+        add("--gpus", default="", metavar="LIST", help="pass devices: all, or numbers")
+        add("--interactive", action="store_true", help="leave a shell there afterwards")
 
 
 def _add_media(add: Callable[..., object]) -> None:

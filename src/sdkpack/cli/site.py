@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sdkpack.api import Reporter, Settings, load_settings
+from sdkpack.api import ContainerOptions, Reporter, Settings, load_settings
 from sdkpack.installer.console import tell
 from sdkpack.installer.files import human_size
 from sdkpack.model import Advance
@@ -24,6 +24,8 @@ _SETTINGS = (
     "jobs",
     "retries",
     "timeout",
+    "executor",
+    "engine",
 )
 _LINE_EVERY_S = 10
 
@@ -36,6 +38,10 @@ def settings_of(options: Namespace) -> Settings:
     return load_settings(
         options.config, **{name: getattr(options, name, None) for name in _SETTINGS}
     )
+
+
+def container_options(options: Namespace) -> ContainerOptions:
+    return ContainerOptions(env=options.env, gpus=options.gpus, interactive=options.interactive)
 
 
 class ConsoleReporter(Reporter):
@@ -67,11 +73,11 @@ class ConsoleReporter(Reporter):
                 with self._lock:
                     bar.update(size)
 
-            self._bar = bar
+            outer, self._bar = self._bar, bar
             try:
                 yield advance
             finally:
-                self._bar = None
+                self._bar = outer
 
     def _lines(self, label: str, total: int | None) -> Advance:
         done, last = 0, time.monotonic()

@@ -6,6 +6,7 @@ python -m sdkpack.installer prefix DIR COMMAND [OPTIONS]
 
 import argparse
 import sys
+from importlib import import_module
 from pathlib import Path
 
 from sdkpack.installer import lifecycle, options, prefix_commands
@@ -41,7 +42,7 @@ def _sdkctl_parser() -> Parser:
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     commands = {
         name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
-        for name, text in (options.COMMANDS | _TREE_COMMANDS).items()
+        for name, text in (options.COMMANDS | _TREE_COMMANDS | options.PROOF_COMMANDS).items()
     }
     for name, command in commands.items():
         if name in options.COMMANDS:
@@ -50,6 +51,7 @@ def _sdkctl_parser() -> Parser:
     commands["install"].add_argument("--prefix", help=argparse.SUPPRESS)  # a patch passes it on
     options.add_repair(commands["verify"])
     options.add_tree_arguments(commands)
+    options.add_proof(commands)
     return parser
 
 
@@ -67,7 +69,12 @@ def _sdkctl(prefix: str, arguments: list[str]) -> int:
         return prefix_commands.repair_command(prefix, given)
     if given.command == "verify":
         return report_verdict(lifecycle.verify_prefix(prefix), prefix, given.json)
-    status: int = getattr(prefix_commands, f"{given.command}_command")(given)
+    module, given.path = prefix_commands, prefix
+    if given.command in options.PROOF_COMMANDS:
+        module = import_module(
+            "sdkpack.installer.proof.commands"
+        )  # a rollback should not wait for it
+    status: int = getattr(module, f"{given.command}_command")(given)
     return status
 
 

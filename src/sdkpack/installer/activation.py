@@ -6,11 +6,12 @@ quoting. A tree's own location is never pasted into code unquoted.
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.manifest import Environment
+from sdkpack.installer.manifest import Environment, Manifest
+from sdkpack.installer.paths import follow, parents
 
 _LOCATE_SELF = """\
 _sdkpack_root=
@@ -125,12 +126,30 @@ def script_for(sdk: str, environment: Environment, root: Path) -> str:
 
 def activated(environment: Environment, root: Path, base: Mapping[str, str]) -> dict[str, str]:
     """The process environment `base`, with the tree at `root` activated."""
-    top = _usable(root)
-    result = dict(base) | _settings(environment, top)
+    return _activated(environment, _usable(root), base, lambda f: (root / f).is_dir(), os.pathsep)
+
+
+def in_image(manifest: Manifest, root: str, base: Mapping[str, str]) -> dict[str, str]:
+    """The same for a tree that is on no disk yet. The host's folders may be mounted later."""
+    held = {"", *(folder for path in manifest.by_path for folder in parents(path))}
+
+    def exists(folder: str) -> bool:
+        return folder.startswith("/") or follow(folder, manifest.links) in held
+
+    return _activated(manifest.environment, root, base, exists, ":")
+
+
+def _activated(
+    environment: Environment,
+    root: str,
+    base: Mapping[str, str],
+    exists: Callable[[str], bool],
+    separator: str,
+) -> dict[str, str]:
+    result = dict(base) | _settings(environment, root)
     for name, folders in environment.paths.items():
-        ours = [_below(top, folder) for folder in folders if (root / folder).is_dir()]
-        if ours:
-            result[name] = os.pathsep.join(filter(None, [*ours, base.get(name)]))
+        if ours := [_below(root, folder) for folder in folders if exists(folder)]:
+            result[name] = separator.join(filter(None, [*ours, base.get(name)]))
     return result
 
 

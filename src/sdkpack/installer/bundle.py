@@ -2,7 +2,7 @@
 
 import gzip
 import hashlib
-import tarfile
+import io
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from sdkpack.installer import deltas
 from sdkpack.installer.errors import IntegrityError, some
 from sdkpack.installer.files import Chunk, hash_chunks, in_parallel, read_chunks
 from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, parse_manifest
-from sdkpack.installer.packages import content_of, open_part, open_tar
+from sdkpack.installer.packages import content_of, open_part, open_tar, write_members
 from sdkpack.installer.paths import clean_path
 from sdkpack.installer.text import parse_json
 from sdkpack.installer.trees import conda_folder
@@ -81,6 +81,10 @@ class Bundle:
     def is_patch(self) -> bool:
         return bool(self.index.base)
 
+    @property
+    def volume_paths(self) -> list[Path]:
+        return self._volumes.paths
+
     def member(self, name: str) -> Window:
         offset, size, _ = self._extents[name]
         return Window(self._volumes, offset, size)
@@ -137,12 +141,14 @@ class Bundle:
                 yield entry, read_chunks(plain, entry.size)
 
     def unpack_runtime(self, root: Path) -> None:
-        writer = TreeWriter(root)
-        with gzip.open(self.member(_RUNTIME)) as plain, open_tar(read_chunks(plain)) as archive:
-            for member in filter(tarfile.TarInfo.isreg, archive):
-                with writer.file(member.name, member.mode, member.size) as stream:
-                    stream.writelines(content_of(archive, member))
-        writer.sync()
+        unpack_runtime(self.member(_RUNTIME), root)
+
+
+def unpack_runtime(packed: Window | io.BytesIO, root: Path) -> None:
+    writer = TreeWriter(root)
+    with gzip.open(packed) as plain, open_tar(read_chunks(plain)) as archive:
+        write_members(archive, writer)
+    writer.sync()
 
 
 @contextmanager

@@ -13,20 +13,28 @@ from sdkpack.installer.zstd import zstd
 
 CHANNEL_FOLDER = "channel"
 INDEX_NAME = "repodata.json"
-_SECTIONS = ("packages", "packages.conda")
+SECTIONS = ("packages", "packages.conda")
 # Clients prefer these to repodata.json, so a stale one would hide new packages.
 _OTHER_INDEXES = ("repodata.json.bz2", "current_repodata.json", "repodata_shards.msgpack.zst")
+
+
+def section_of(filename: str) -> str:
+    return SECTIONS[filename.endswith(".conda")]
 
 
 def _read_index(folder: Path) -> dict[str, Any]:
     """The index; an absent or damaged one is empty, and gets made again from the packages."""
     try:
         index = dict(json.loads((folder / INDEX_NAME).read_bytes()))
-        for section in _SECTIONS:
+        for section in SECTIONS:
             index[section] = {name: dict(row) for name, row in index.get(section, {}).items()}
     except (FileNotFoundError, ValueError, TypeError, AttributeError):
-        return {section: {} for section in _SECTIONS}
+        return {section: {} for section in SECTIONS}
     return index
+
+
+def indexed_hashes(folder: Path) -> dict[str, str | None]:
+    return {name: row.get("sha256") for name, row in _read_index(folder)["packages.conda"].items()}
 
 
 def index_channel(channel: Path, subdir: str, hashes: Mapping[str, str]) -> None:
@@ -36,7 +44,7 @@ def index_channel(channel: Path, subdir: str, hashes: Mapping[str, str]) -> None
         folder.mkdir(parents=True, exist_ok=True)
         index = _read_index(folder)
         index.update(info={"subdir": folder.name}, repodata_version=1)
-        for section in _SECTIONS:
+        for section in SECTIONS:
             index[section] = {n: row for n, row in index[section].items() if (folder / n).is_file()}
         rows = index["packages.conda"]
         stale = [p for p in folder.glob("*.conda") if _is_stale(p, rows.get(p.name, {}), hashes)]
@@ -77,7 +85,7 @@ def verify_channel(channel: Path) -> Verdict:
     checked, problems = 0, []
     for folder in sorted(path.parent for path in channel.glob(f"*/{INDEX_NAME}")):
         index = _read_index(folder)
-        rows = {name: row for section in _SECTIONS for name, row in index[section].items()}
+        rows = {name: row for section in SECTIONS for name, row in index[section].items()}
         checked += len(rows)
         for name in sorted({*rows, *(path.name for path in folder.glob("*.conda"))}):
             shown = f"{folder.name}/{name}"

@@ -60,11 +60,15 @@ def _interrupt(_signal: int, _frame: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
+def set_up_process() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)  # a cancelled CI job cleans up too
+    gc.set_threshold(100_000)  # we keep a record for each file, and make few cycles
+
+
 def run_guarded(job: Callable[[], int], arguments: Sequence[str]) -> int:
     """Run a command, turning any failure into one message and an exit status."""
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    signal.signal(signal.SIGTERM, _interrupt)  # a cancelled CI job cleans up too
-    gc.set_threshold(100_000)  # we keep a record for each file, and make few cycles
+    set_up_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # file names pass through as they are
     try:
@@ -80,15 +84,22 @@ def run_guarded(job: Callable[[], int], arguments: Sequence[str]) -> int:
     except Exception as error:
         if "--debug" in own:
             sys.excepthook(type(error), error, error.__traceback__)
-        failure = _as_failure(error)
-        tell(f"error: {failure.message}" + (f"\n  {failure.hint}" if failure.hint else ""))
+        failure = as_failure(error)
+        tell_failure(failure)
         if "--json" in own:
-            status = failure.exit_status
-            say_json({"error": failure.message, "hint": failure.hint, "exit_status": status})
+            say_json(failure_json(failure))
         return failure.exit_status
 
 
-def _as_failure(error: Exception) -> SdkpackError:
+def tell_failure(failure: SdkpackError, subject: str = "") -> None:
+    tell(f"error: {subject}{failure.message}" + (f"\n  {failure.hint}" if failure.hint else ""))
+
+
+def failure_json(failure: SdkpackError) -> dict[str, object]:
+    return {"error": failure.message, "hint": failure.hint, "exit_status": failure.exit_status}
+
+
+def as_failure(error: Exception) -> SdkpackError:
     if isinstance(error, SdkpackError):
         return error
     if isinstance(error, OSError):

@@ -14,6 +14,9 @@ class SdkpackError(Exception):
         self.message = message
         self.hint = hint
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.message, self.hint)
+
 
 class UsageError(SdkpackError):
     """The request, or a file that the user typed, makes no sense."""

@@ -5,6 +5,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -78,6 +79,12 @@ def human_size(size: float) -> str:
 def nearest_existing(path: Path) -> Path:
     path = path.absolute()
     return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def is_noexec(path: Path) -> bool:
+    if sys.platform == "win32":
+        return False
+    return bool(os.statvfs(nearest_existing(path)).f_flag & getattr(os, "ST_NOEXEC", 0))
 
 
 def free_space(folder: Path) -> int:

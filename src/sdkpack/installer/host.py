@@ -2,12 +2,14 @@
 
 import os
 import platform
+import re
 import sys
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.files import nearest_existing
+from sdkpack.installer.files import is_noexec
 from sdkpack.installer.manifest import Manifest, version_key
 
 _LIBRARY_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/lib/{}", "/usr/lib/{}")
@@ -18,7 +20,7 @@ def host_platform() -> str:
     return {"linux-x86_64": "linux-64", "win-amd64": "win-64"}.get(name, name)
 
 
-def _glibc() -> str:
+def glibc_version() -> str:
     with suppress(ValueError, OSError, AttributeError):
         return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
     return ""
@@ -31,29 +33,35 @@ def check_host(manifest: Manifest, prefix: Path) -> None:
             "Build with the --platform of the host.",
         )
     neediest = max(manifest.components, key=lambda part: version_key(part.glibc))
-    if version_key(_glibc()) < version_key(neediest.glibc):
+    if version_key(glibc := glibc_version()) < version_key(neediest.glibc):
         raise SdkpackError(
-            f"{neediest.name} needs glibc {neediest.glibc}, but the host has {_glibc() or 'none'}",
+            f"{neediest.name} needs glibc {neediest.glibc}, but the host has {glibc or 'none'}",
             "Use an older SDK, or leave that component out with --components.",
         )
-    if sys.platform != "win32" and os.statvfs(nearest_existing(prefix)).f_flag & getattr(
-        os, "ST_NOEXEC", 0
-    ):
+    if is_noexec(prefix):
         raise SdkpackError(
             f"{prefix} is on a file system mounted noexec, so nothing could run from it",
             "Choose another --prefix.",
         )
 
 
+def known_libraries(variables: Mapping[str, str]) -> dict[str, str]:
+    """Where the loader would find each library, as far as can be told without running it."""
+    cached = []
+    with suppress(OSError):
+        cache = Path("/etc/ld.so.cache").read_bytes().decode(errors="replace")
+        cached = re.findall(r"/[!-~]*\.so[!-~]*(?=\0)", cache)
+    usual = [folder.format(f"{platform.machine()}-linux-gnu") for folder in _LIBRARY_FOLDERS]
+    searched = filter(None, variables.get("LD_LIBRARY_PATH", "").split(":"))
+
+    def inside(folders: Iterable[str]) -> list[str]:
+        return [str(path) for folder in folders for path in sorted(Path(folder).glob("*.so*"))]
+
+    paths = [*inside(searched), *cached, *inside(usual)]
+    return {os.path.basename(path): path for path in reversed(paths)}
+
+
 def host_libraries(manifest: Manifest) -> dict[str, bool]:
     """The libraries that the host must supply, and whether each seems to be there."""
-    known = b""
-    with suppress(OSError):
-        known = Path("/etc/ld.so.cache").read_bytes()
-    folders = [folder.format(f"{platform.machine()}-linux-gnu") for folder in _LIBRARY_FOLDERS]
-    folders += filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-    names = sorted({name for part in manifest.components for name in part.host_libraries})
-    return {
-        name: f"/{name}\0".encode() in known or any(os.path.exists(f"{f}/{name}") for f in folders)
-        for name in names
-    }
+    known = known_libraries(os.environ)
+    return {name: name in known for name in manifest.host_libraries}

@@ -10,11 +10,14 @@ from typing import Any, Literal
 
 from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.installer.paths import clean_path, follow, parents
+from sdkpack.installer.proof.rules import Proof
+from sdkpack.installer.records import from_plain
 from sdkpack.installer.text import parse_json, read_limited
 
 FORMAT = 1
 MANIFEST_NAME = "sdkpack-manifest.json"
 LICENSE_FOLDER = "licenses"  # holds a folder for each component
+CARRIED_FOLDER = "carried"  # the user's own sources, as NAME.tar
 MAX_MANIFEST_BYTES = 512 << 20
 
 # Names that are written into scripts and file names are confined to these, so they stay text.
@@ -104,10 +107,15 @@ class Manifest:
     inputs: list[Input]
     components: list[Part]
     files: list[Entry]
+    proof: Proof = field(default_factory=Proof)
 
     @property
     def title(self) -> str:
         return f"{self.sdk} {self.version} ({self.platform}, from {self.source})"
+
+    @property
+    def host_libraries(self) -> list[str]:
+        return sorted({name for part in self.components for name in part.host_libraries})
 
     @cached_property
     def by_path(self) -> dict[str, Entry]:
@@ -154,6 +162,7 @@ def _from_document(document: dict[str, Any]) -> Manifest:
         "inputs": [Input(**item) for item in document["inputs"]],
         "components": [Part(**item) for item in document["components"]],
         "files": [Entry(**item) for item in document["files"]],
+        "proof": from_plain(Proof, document.get("proof", {}), "proof"),
     }
     plain = {key: value for key, value in document.items() if key != "format"}
     return Manifest(**{**plain, **nested})

@@ -13,6 +13,7 @@ from sdkpack.installer.errors import IntegrityError
 from sdkpack.installer.files import CHUNK, Chunk, hash_chunks
 from sdkpack.installer.manifest import Entry
 from sdkpack.installer.verify import Found, Verdict, compare
+from sdkpack.installer.writer import TreeWriter
 from sdkpack.installer.zstd import zstd
 
 _MAX_INFO_BYTES = 512 << 20
@@ -73,7 +74,7 @@ def _licenses(package: Path, part: Literal["info", "pkg"]) -> dict[str, bytes]:
         return {m.name.removeprefix(folder): b"".join(content_of(archive, m)) for m in texts}
 
 
-def read_info(package: Path, name: str) -> dict[str, Any]:
+def read_info(package: Path | IO[bytes], name: str) -> dict[str, Any]:
     """A JSON file of the package's `info/` folder."""
     with open_part(package, "info", package) as archive:
         for member in archive:
@@ -102,3 +103,13 @@ def verify_package(package: Path) -> Verdict:
         if row.get("path_type") != "directory"
     ]
     return compare(expected, found)
+
+
+def write_members(archive: tarfile.TarFile, writer: TreeWriter, *skip: str) -> None:
+    """The files and links of an archive from `open_tar`, but not those below `skip`."""
+    for member in (member for member in archive if not member.name.startswith(skip)):
+        if member.issym():
+            writer.link(member.name, member.linkname)
+        elif member.isreg():
+            with writer.file(member.name, member.mode, member.size) as stream:
+                stream.writelines(content_of(archive, member))

@@ -151,6 +151,10 @@ class VolumeSet:
                 "Copy those again; a rebuild gives the same bytes. --volumes adds a folder.",
             )
 
+    @property
+    def paths(self) -> list[Path]:
+        return [self._volumes[number].path for number in sorted(self._volumes)]
+
     def _open(
         self, given: Volume, number: int, folders: Sequence[Path], cleanup: ExitStack
     ) -> Volume:

@@ -1,5 +1,6 @@
 """A private folder beside the destination, so that finished work can be renamed into place."""
 
+import os
 import secrets
 import shutil
 import tempfile
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.files import nearest_existing
+from sdkpack.installer.files import is_noexec, nearest_existing
 from sdkpack.installer.locking import locked, try_lock
 
 WORK_PREFIX = ".sdkpack-work-"
@@ -48,14 +49,27 @@ def _sweep(folder: Path) -> None:
             release()
 
 
+def _temp_folder(near: Path) -> str:
+    """Bare hosts may have no temp folder."""
+    try:
+        return tempfile.gettempdir()
+    except OSError:
+        return str(nearest_existing(near))
+
+
 @contextmanager
 def scratch_file(content: bytes, near: Path) -> Iterator[Path]:
-    """A small file for another program to read. Bare hosts may have no temp folder."""
-    try:
-        folder = tempfile.gettempdir()
-    except OSError:
-        folder = str(nearest_existing(near))
-    with tempfile.NamedTemporaryFile(prefix=".sdkpack-", dir=folder) as stream:
+    """A small file for another program to read."""
+    with tempfile.NamedTemporaryFile(prefix=".sdkpack-", dir=_temp_folder(near)) as stream:
         stream.write(content)
         stream.flush()
         yield Path(stream.name)
+
+
+@contextmanager
+def scratch_folder(near: Path) -> Iterator[Path]:
+    """For a small program, so not on a disk that is mounted noexec."""
+    places = (_temp_folder(near), os.path.expanduser("~"), str(near.parent))
+    usable = (p for p in places if os.access(p, os.W_OK) and not is_noexec(Path(p)))
+    with tempfile.TemporaryDirectory(prefix=".sdkpack-", dir=next(usable, places[0])) as folder:
+        yield Path(folder)

@@ -6,9 +6,11 @@ from sdkpack.installer.files import CHUNK, Chunk, read_chunks, tapped
 from sdkpack.installer.manifest import Entry, Manifest
 from sdkpack.installer.zstd import zstd
 from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
+from sdkpack.model.executing import Executor
 from sdkpack.model.lock import Blob, Component, Lock
 from sdkpack.model.members import Extractor, Member, Members, Sink, Write
 from sdkpack.model.plan import Artifact, Plan, Request
+from sdkpack.model.publishing import Login, Publisher, RefusedError, Target, Upload
 from sdkpack.model.reporting import Advance, Reporter
 from sdkpack.model.sources import Source
 
@@ -22,20 +24,26 @@ __all__ = [
     "Component",
     "Emitter",
     "Entry",
+    "Executor",
     "Extractor",
     "IntegrityError",
     "Job",
     "Lock",
+    "Login",
     "Manifest",
     "Member",
     "Members",
     "Plan",
+    "Publisher",
+    "RefusedError",
     "Reporter",
     "Request",
     "SdkpackError",
     "Sink",
     "Source",
     "Staged",
+    "Target",
+    "Upload",
     "UsageError",
     "Write",
     "read_chunks",

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from sdkpack.installer.paths import is_windows
+from sdkpack.installer.proof.rules import Proof
 from sdkpack.installer.text import dump_json
 from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version, load_json
 from sdkpack.model.layout import BASE, Layout
@@ -43,6 +44,7 @@ class Blob(Record, frozen=True):
     login: bool = False  # the vendor gives it only to those who have logged in
     note: str = ""
     advice: str = ""  # for when a download contradicts the pin
+    carried: bool = False  # the user's own source, which goes into the tree as it is
     pinned: bool = True  # False: neither a table nor a channel's index vouches for the hash
 
     @property
@@ -114,6 +116,7 @@ class Lock(Record, frozen=True):
     lacks: tuple[str, ...] = ()  # components of the profile that this source does not have
     degraded: bool = False
     repack: Repack | None = None
+    proof: Proof | None = None
 
     def __post_init__(self) -> None:
         names = [component.name for component in self.components]

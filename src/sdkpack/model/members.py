@@ -42,6 +42,8 @@ class Extractor(ABC):
     name: ClassVar[str]
     # When several extractors recognise a file, the highest priority reads it.
     priority: ClassVar[int] = 0
+    # `nested_members` gives exactly what `members` does, so a download can be read as it arrives.
+    one_pass: ClassVar[bool] = False
 
     @abstractmethod
     def recognises(self, path: Path, head: bytes) -> bool:

@@ -29,6 +29,7 @@ class Request:
     allow_unpinned: bool = False
     skip_parts: Sequence[str] = ()
     vendor_patches: Sequence[Path | str] = ()
+    carry: Sequence[Path | str] = ()
     vendor_ca: Path | str | None = None
     run_vendor_installer: bool = False
     lock: Path | str | None = None
@@ -38,6 +39,7 @@ class Request:
     folders: Mapping[str, Path | str] = field(default_factory=dict)  # by a repack's target
     split: str | int | None = None
     sign: Path | str | None = None
+    base_image: Path | str | None = None
     out: Path | str = "dist"
     compression: str | None = None
     build_number: int | None = None
@@ -52,6 +54,8 @@ class Plan:
     backend: str = BACKENDS[0]
     folders: Mapping[str, Path] = field(default_factory=dict)
     vendor_ca: Path | None = None
+    base_image: Path | None = None
+    base_sha256: str = ""
 
     @property
     def needs_runtime(self) -> bool:
@@ -66,9 +70,8 @@ class Plan:
     @property
     def key(self) -> str:
         """Equal for builds that make the same artifacts; known before any download."""
-        return hashlib.sha256(
-            self.lock.to_bytes() + repr((sorted(self.formats), self.split, self.backend)).encode()
-        ).hexdigest()
+        outputs = repr((sorted(self.formats), self.split, self.backend)) + self.base_sha256
+        return hashlib.sha256(self.lock.to_bytes() + outputs.encode()).hexdigest()
 
 
 @dataclass(frozen=True)

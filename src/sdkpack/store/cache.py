@@ -107,6 +107,10 @@ class Cache:
         with locked(folder / f"{key}.lock", waiting):
             yield folder / f"{key}.{_user()}"
 
+    def unfinished(self, blob: Blob) -> Path:
+        """Where this user's download of a pinned file grows."""
+        return self.root / "partial" / f"{blob.sha256}.{_user()}"
+
     def admit(self, finished: Path, sha256: str) -> Cached:
         """Move in a file that the caller has hashed."""
         with finished.open("rb+") as stream:

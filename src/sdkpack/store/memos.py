@@ -1,5 +1,6 @@
 """Results that stay true while certain files are untouched, so a rebuild need not redo them."""
 
+import functools
 import hashlib
 import json
 import os
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import sdkpack
 from sdkpack.installer.files import hash_file
 from sdkpack.installer.verify import walk
 from sdkpack.store.cache import Cache
@@ -23,6 +25,13 @@ def fingerprint(paths: Iterable[Path]) -> str:
             facts = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
             digest.update(ascii((str(top), name, facts)).encode())
     return digest.hexdigest()
+
+
+@functools.cache
+def code_fingerprint() -> str:
+    """A changed checkout may make other bytes under the same version number."""
+    files = sorted(Path(sdkpack.__file__).parent.rglob("*.[ps][yh]"))
+    return f"{sdkpack.__version__} {fingerprint(files)}"
 
 
 def recall(cache: Cache, key: str) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sdkpack import plugins
 from sdkpack.installer.channel import CHANNEL_FOLDER, index_channel
-from sdkpack.installer.files import in_parallel, replace_file
+from sdkpack.installer.files import hash_file, in_parallel, replace_file
 from sdkpack.installer.locking import locked
 from sdkpack.installer.verify import look_at, walk
 from sdkpack.model import Artifact, Emitter, Lock, Plan, Reporter, Staged
@@ -36,7 +36,8 @@ def emitters_for(plan: Plan) -> dict[str, type[Emitter]]:
 def write_lock(lock: Lock, out: Path) -> Path:
     path = out / f"{lock.stem}.lock.json"
     out.mkdir(parents=True, exist_ok=True)
-    replace_file(path, lock.to_bytes())
+    if not path.is_file() or path.read_bytes() != lock.to_bytes():
+        replace_file(path, lock.to_bytes())
     return path
 
 
@@ -48,10 +49,20 @@ def commit(staged: Sequence[Staged], out: Path, reporter: Reporter) -> list[Arti
             artifact.path.parent.mkdir(parents=True, exist_ok=True)
             if item.merge_as:
                 merge(item.draft, artifact.path, item.merge_as)
-            elif not item.draft.is_dir() or _make_room(item.draft, artifact.path, reporter):
+            elif item.draft.is_dir():
+                if _make_room(item.draft, artifact.path, reporter):
+                    item.draft.replace(artifact.path)
+            elif not _is_there(artifact):
                 item.draft.replace(artifact.path)
     update_index(artifacts, out)
     return artifacts
+
+
+def _is_there(artifact: Artifact) -> bool:
+    """Builds share packages. Replacing one would make the others' builds look changed."""
+    path = artifact.path
+    same_size = path.is_file() and path.stat().st_size == artifact.size
+    return same_size and hash_file(path) == artifact.sha256
 
 
 def update_index(artifacts: Sequence[Artifact], out: Path) -> None:

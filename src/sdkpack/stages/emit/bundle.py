@@ -8,7 +8,7 @@ from sdkpack.installer.manifest import LICENSE_FOLDER
 from sdkpack.installer.packages import read_info, read_licenses
 from sdkpack.model import Manifest, Plan, zstd
 from sdkpack.model.emitting import Emitter, Job, Runtime, Staged, stage_file
-from sdkpack.stages.emit.runtime import installer_part
+from sdkpack.stages.emit.runtime import packed_runtime
 from sdkpack.stages.emit.sbom import sbom
 from sdkpack.stages.emit.volume_writer import Piece, index_rows, signatures, write_volumes
 from sdkpack.stages.emit.windows_bundle import make_windows_bundle
@@ -73,6 +73,5 @@ def _make_bundle(
             for part in manifest.components
         },
     )
-    version = next(index["version"] for index, _ in theirs if index["name"] == "python")
-    packed = Piece.of("runtime", runtime.python_part + installer_part(version))
+    packed = Piece.of("runtime", packed_runtime(runtime))
     return write_volumes(lock.stem, manifest, packed, index, members, job.work, job.plan.split)

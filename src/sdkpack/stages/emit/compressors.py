@@ -56,9 +56,9 @@ class Zstd:
 class Gzip:
     """One stream, as a row of gzip members that are compressed side by side."""
 
-    def __init__(self, compression: str, jobs: int) -> None:
+    def __init__(self, compression: str, jobs: int, pool: ThreadPoolExecutor | None = None) -> None:
         self._level, self._jobs = GZIP_LEVELS[compression], jobs
-        self._pool = ThreadPoolExecutor(jobs)
+        self._pool = pool or ThreadPoolExecutor(jobs)
         self._pending: deque[tuple[Write, Future[bytes]]] = deque()
         self._block = bytearray()
         self._output: Write | None = None
@@ -74,7 +74,6 @@ class Gzip:
         if self._output is not None and self._block:
             self._submit(self._output)
         self._drain(keep=0)
-        self._pool.shutdown()
 
     def _submit(self, output: Write) -> None:
         block = bytes(self._block[:_GZIP_BLOCK])

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from sdkpack.installer.channel import CHANNEL_FOLDER
+from sdkpack.installer.channel import CHANNEL_FOLDER, index_channel
 from sdkpack.installer.errors import some
 from sdkpack.installer.packages import read_info
 from sdkpack.model import Emitter, IntegrityError, Manifest, Plan, SdkpackError, Staged, stage_file
@@ -32,10 +32,12 @@ class CondaBuildEmitter(Emitter):
 
     def finish(self, manifest: Manifest) -> list[Staged]:
         recipe, built = self.job.staged["recipe"][0].draft, self.job.work / "built"
+        # It wants a channel, and some releases fail on `local` while that is empty.
+        index_channel(empty := self.job.work / "empty", "noarch", {})
         # Its tests would need the packages' dependencies, and a host of the target's kind.
         self._run(
             *(recipe, "--croot", self.job.work / "croot", "--output-folder", built),
-            *("--no-test", "--no-anaconda-upload", "--override-channels", "-c", "local"),
+            *("--no-test", "--no-anaconda-upload", "--override-channels", "-c", empty.as_uri()),
             *("--package-format", "2", "--prefix-length", "80"),
             *("--zstd-compression-level", ZSTD_LEVELS[self.job.lock.compression]),
         )

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import sdkpack.installer
-from sdkpack.installer.packages import content_of, open_part
+from sdkpack.installer.packages import content_of, open_part, read_info
 from sdkpack.model import SdkpackError
+from sdkpack.model.emitting import Runtime
 from sdkpack.stages.emit.compressors import Gzip
 from sdkpack.stages.emit.tar_writer import TarWriter
 
@@ -19,10 +20,11 @@ _EXTENSIONS = (
     "|_sha3|_socket|_struct|_zstd|array|binascii|fcntl|grp|math|mmap|resource|select|unicodedata|zlib"
 )
 _UNUSED = (
-    "_pyrepl|__phello__|asyncio|config-.*|ctypes|curses|dbm|email|ensurepip|html|http|idlelib"
+    "_pyrepl|__phello__|asyncio|config-.*|ctypes|curses|dbm|email|ensurepip|http|idlelib"
     "|multiprocessing|pydoc_data|site-packages|sqlite3|test|tkinter|turtledemo|unittest|venv"
     "|wsgiref|xml|xmlrpc|zoneinfo"
 )
+_SOURCES = (".py", ".cu", ".cpp")
 # A package's member, and its name in the runtime. Modules go as bytecode alone, which needs no
 # writable cache, and libraries under the name that the loader asks for, so there are no links.
 _KEPT = (
@@ -79,11 +81,19 @@ def python_part(packages: Sequence[Path], jobs: int) -> bytes:
     return _packed(_python_files(packages), jobs, last=False)
 
 
-def installer_part(python_version: str) -> bytes:
-    """The end of the archive."""
+def packed_runtime(runtime: Runtime) -> bytes:
+    indexes = (read_info(path, "index.json") for path, _ in runtime.packages)
+    version = next(index["version"] for index in indexes if index["name"] == "python")
+    return runtime.python_part + _installer_part(version)
+
+
+def _installer_part(python_version: str) -> bytes:
     source = Path(sdkpack.installer.__file__).parent
     top = "lib/python{}.{}/sdkpack".format(*python_version.split("."))
-    paths = [source.parent / "__init__.py", *sorted(source.glob("*.py"))]
+    paths = [
+        source.parent / "__init__.py",
+        *sorted(p for p in source.rglob("*") if p.suffix in _SOURCES),
+    ]
     files = (
         # read_text turns the CRLF of a Windows checkout into LF.
         (

@@ -4,11 +4,10 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from sdkpack.installer.manifest import MANIFEST_NAME
-from sdkpack.installer.paths import parents
 from sdkpack.model import Entry, Manifest, Write
 from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
 from sdkpack.stages.emit.compressors import Gzip, Zstd
-from sdkpack.stages.emit.tar_writer import TarWriter
+from sdkpack.stages.emit.tar_writer import TreeTar
 
 
 class TarEmitter(Emitter):
@@ -17,29 +16,22 @@ class TarEmitter(Emitter):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._top = f"{job.lock.sdk}-{job.lock.version}"
         self._draft = job.work / f"tree{self.suffix}.part"
         self._stream = job.cleanup.enter_context(self._draft.open("xb"))
         self._compressor = self.compressor(job.lock.compression, job.jobs)
-        self._tar = TarWriter(partial(self._compressor.write, self._stream.write))
-        self._folders: set[str] = set()
-
-    def _named(self, path: str) -> str:
-        """The name in the archive. Folders go in first, so that their modes are ours."""
-        name = f"{self._top}/{path}"
-        for folder in reversed([f for f in parents(name) if f not in self._folders]):
-            self._folders.add(folder)
-            self._tar.folder(folder)
-        return name
+        self._tar = TreeTar(
+            partial(self._compressor.write, self._stream.write),
+            f"{job.lock.sdk}-{job.lock.version}",
+        )
 
     def file(self, entry: Entry) -> AbstractContextManager[Write]:
-        return self._tar.file(self._named(entry.path), entry.mode, entry.size)
+        return self._tar.file(entry.path, entry.mode, entry.size)
 
     def link(self, entry: Entry) -> None:
-        self._tar.link(self._named(entry.path), entry.target)
+        self._tar.link(entry.path, entry.target)
 
     def finish(self, manifest: Manifest) -> list[Staged]:
-        self._tar.whole_file(self._named(MANIFEST_NAME), manifest.to_bytes())
+        self._tar.whole_file(MANIFEST_NAME, manifest.to_bytes())
         self._tar.end()
         self._compressor.flush()
         self._stream.close()

@@ -4,6 +4,7 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sdkpack.installer.paths import parents
 from sdkpack.installer.writer import EPOCH, FOLDER_MODE
 from sdkpack.model import Write
 
@@ -49,3 +50,18 @@ class TarWriter:
         info.type, info.mode, info.size, info.linkname, info.mtime = kind, mode, size, target, EPOCH
         # GNU headers hold names as bytes; libarchive refuses UTF-8 pax names in the C locale.
         self._write(info.tobuf(tarfile.GNU_FORMAT, "utf-8"))
+
+
+class TreeTar(TarWriter):
+    """Puts everything below `top`. Folders go in first, so that their modes are ours."""
+
+    def __init__(self, write: Write, top: str) -> None:
+        super().__init__(write)
+        self._top, self._folders = top, set[str]()
+
+    def _header(self, path: str, kind: bytes, mode: int, size: int = 0, target: str = "") -> None:
+        name = f"{self._top}/{path}"
+        for folder in reversed([f for f in parents(name) if f not in self._folders]):
+            self._folders.add(folder)
+            super()._header(folder, tarfile.DIRTYPE, FOLDER_MODE)
+        super()._header(name, kind, mode, size, target)

@@ -134,6 +134,7 @@ def _span(pieces: Sequence[Piece], start: int, size: int) -> Iterator[bytes]:
 def _script(header: Header, kind: str, manifest: Manifest) -> bytes:
     # Every value is a number, a hash, or a name that the manifest's rules keep plain.
     values = {"format": FORMAT, "kind": kind, "sdk": manifest.sdk, "version": manifest.version}
+    values["chip"] = re.sub(r"[^\w-]", "", manifest.facts.get("chip", ""))
     variables = "\n".join(f"{name}={value}" for name, value in (values | vars(header)).items())
     # read_text turns the CRLF of a Windows checkout into LF.
     template = Path(__file__).with_name("bundle.sh").read_text(encoding="ascii")

@@ -3,8 +3,8 @@
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from contextlib import suppress
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sdkpack.installer.files import (
@@ -17,6 +17,7 @@ from sdkpack.installer.files import (
 from sdkpack.model import Advance, Blob, IntegrityError, Reporter, SdkpackError
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.background import in_background
+from sdkpack.stages.fetch.downloads import Downloads
 from sdkpack.stages.fetch.locations import locations, source_of
 from sdkpack.stages.fetch.transfer import CancelledError, NotHereError, Transfer
 from sdkpack.store.cache import Cache, Cached
@@ -28,7 +29,18 @@ _STOP_GRACE_S = 2
 def fetch(
     blobs: Sequence[Blob], cache: Cache, settings: Settings, reporter: Reporter
 ) -> dict[str, Cached]:
-    """The file for each blob, by input. Cached files are hashed again: disks rot."""
+    """The file for each blob, by input."""
+    # The largest first, so that it does not run alone at the end.
+    ordered = sorted(blobs, key=lambda blob: -(blob.size or 0))
+    with fetching(ordered, cache, settings, reporter) as downloads:
+        return downloads.all()
+
+
+@contextmanager
+def fetching(
+    blobs: Sequence[Blob], cache: Cache, settings: Settings, reporter: Reporter
+) -> Iterator[Downloads]:
+    """Fetches in this order, in the background. Cached files are hashed again: disks rot."""
     missing = [blob for blob in blobs if not cache.find(blob)]
     if settings.offline:
         _refuse_offline([blob for blob in missing if not _places(blob, settings)], cache)
@@ -52,18 +64,13 @@ def fetch(
             with turns:
                 return _Fetcher(blob, cache, settings, reporter, advance, stop).obtain()
 
-        # The largest first, so that it does not run alone at the end.
-        ordered = sorted(blobs, key=lambda blob: -(blob.size or 0))
         jobs: dict[str, Future[Cached]] = {}
         try:
-            jobs.update((blob.input, in_background(obtain, blob)) for blob in ordered)
-            done, _ = wait(jobs.values(), return_when=FIRST_EXCEPTION)
-            for job in done:
-                job.result()
+            jobs.update((blob.input, in_background(obtain, blob)) for blob in blobs)
+            yield Downloads(jobs, cache, stop)
         finally:
             stop.set()
             wait(jobs.values(), _STOP_GRACE_S)
-    return {name: job.result() for name, job in jobs.items()}
 
 
 def _places(blob: Blob, settings: Settings) -> list[str | Path]:

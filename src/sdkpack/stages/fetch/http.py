@@ -1,33 +1,29 @@
 """Downloading one URL: resume, retries with back-off, and an early look at what arrives."""
 
-import random
 import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 import requests
-import urllib3
 from requests.utils import get_environ_proxies, select_proxy
 
 from sdkpack.model import CHUNK, IntegrityError, Reporter
+from sdkpack.network.failures import (
+    NETWORK_ERRORS,
+    PassingError,
+    cause,
+    is_certificate_error,
+    is_lasting,
+    pause_after,
+    raise_if_passing,
+    status_of,
+)
+from sdkpack.network.redact import redact
+from sdkpack.network.session import open_session, request
 from sdkpack.settings import Settings
-from sdkpack.stages.fetch.redact import redact
-from sdkpack.stages.fetch.session import open_session, request
 from sdkpack.stages.fetch.transfer import NotHereError, Transfer, refuse_web_page
 
 PROBE_TIMEOUT_S = 4.0
-_FIRST_PAUSE_S = 0.25
-_LONGEST_PAUSE_S = 60.0
-_PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
-_NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError)
-
-
-class _PassingError(Exception):
-    """A failure that may be over at the next try."""
-
-    def __init__(self, why: str, pause: float = 0) -> None:
-        super().__init__(why)
-        self.pause = pause
 
 
 def why_unreachable(url: str, settings: Settings) -> str | None:
@@ -36,10 +32,10 @@ def why_unreachable(url: str, settings: Settings) -> str | None:
     try:
         with open_session(settings) as session:
             response = request(session, "HEAD", url, {}, settings, timeout)
-    except (*_NETWORK_ERRORS, ValueError) as error:
+    except (*NETWORK_ERRORS, ValueError) as error:
         # A certificate that we distrust, or a slow answer, comes from a host that is there.
-        lost = isinstance(error, requests.ConnectionError) and not _is_certificate_error(error)
-        return _cause(error) if lost else None
+        lost = isinstance(error, requests.ConnectionError) and not is_certificate_error(error)
+        return cause(error) if lost else None
     proxied = select_proxy(response.url, get_environ_proxies(response.url))
     # Over https a proxy can only refuse the tunnel, which is a ConnectionError.
     if (
@@ -59,21 +55,15 @@ def download(url: str, transfer: Transfer, settings: Settings, reporter: Reporte
             try:
                 _attempt(session, url, transfer, settings)
                 return
-            except (_PassingError, *_NETWORK_ERRORS, ValueError) as error:
-                why = _cause(error)
-                if _is_certificate_error(error):
-                    why += "; if a company proxy signs it, name its CA with --ca-file"
-                if _is_certificate_error(error) or isinstance(
-                    error, ValueError | requests.TooManyRedirects
-                ):
+            except (PassingError, *NETWORK_ERRORS, ValueError) as error:
+                why = cause(error)
+                if is_lasting(error):
                     raise NotHereError(f"{redact(url)}: {why}") from None
                 failures = 1 if transfer.size > furthest else failures + 1
                 furthest = max(furthest, transfer.size)
                 if failures > settings.retries:
                     raise NotHereError(f"{redact(url)}: {why} ({failures} tries)") from None
-                pause = _FIRST_PAUSE_S * 2 ** min(failures - 1, 10) * random.uniform(1, 1.25)
-                asked = error.pause if isinstance(error, _PassingError) else 0
-                pause = min(max(pause, asked), _LONGEST_PAUSE_S)
+                pause = pause_after(failures, error)
                 reporter.note(f"{transfer.blob.filename}: {why}; trying again in {pause:.1f} s")
                 transfer.pause(pause)
 
@@ -98,29 +88,26 @@ def _attempt(session: requests.Session, url: str, transfer: Transfer, settings: 
         if start != transfer.size:
             transfer.restart()  # the server ignored Range, or misread it
             if start != 0:
-                raise _PassingError("the server sent another range than was asked for")
+                raise PassingError("the server sent another range than was asked for")
         transfer.append(body, origin)
     if transfer.size < (total or expected or 0):
-        raise _PassingError(f"the connection ended at {transfer.size} of {total or expected} bytes")
+        raise PassingError(f"the connection ended at {transfer.size} of {total or expected} bytes")
     try:
         transfer.confirm(origin)
     except IntegrityError:
         if start == 0:
             raise
         transfer.restart()  # the earlier part may be the bad one
-        raise _PassingError("the resumed file has the wrong hash") from None
+        raise PassingError("the resumed file has the wrong hash") from None
 
 
 def _check_status(response: requests.Response, transfer: Transfer, origin: str) -> None:
-    status = f"HTTP {response.status_code} {response.reason or ''}".strip()
     if response.status_code == 416 and transfer.size:
         transfer.restart()
-        raise _PassingError("the server cannot resume")
-    if response.status_code in _PASSING_STATUSES:
-        after = response.headers.get("Retry-After", "")
-        raise _PassingError(status, int(after) if after.isdecimal() else 0)
+        raise PassingError("the server cannot resume")
+    raise_if_passing(response)
     if response.status_code not in (200, 206):
-        raise NotHereError(f"{origin}: {status}")
+        raise NotHereError(f"{origin}: {status_of(response)}")
 
 
 def _extent(response: requests.Response) -> tuple[int, int | None]:
@@ -142,31 +129,3 @@ def _origin(asked: str, final: str) -> str:
     first, last = urlsplit(asked), urlsplit(final)
     same = (first.netloc.rpartition("@")[2], first.path) == (last.netloc, last.path)
     return redact(asked) if same else f"{redact(final)} (redirected from {redact(asked)})"
-
-
-def _causes(error: BaseException) -> list[BaseException]:
-    chain = [error]
-    while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
-        chain.append(inner)
-    return chain
-
-
-def _is_certificate_error(error: BaseException) -> bool:
-    return any(
-        "CERTIFICATE_VERIFY" in str(cause) or "CertificateError" in repr(cause)
-        for cause in _causes(error)
-    )
-
-
-def _cause(error: BaseException) -> str:
-    """The innermost cause, which is the short one."""
-    if isinstance(error, _PassingError):
-        return str(error)
-    if isinstance(
-        error, ValueError
-    ):  # its text would quote the URL, in pieces that escape redaction
-        return "the URL or the proxy's URL is malformed; percent-encode any password"
-    inner = _causes(error)[-1]
-    text = inner.strerror if isinstance(inner, OSError) and inner.strerror else str(inner)
-    proxy = "proxy: " if isinstance(error, requests.exceptions.ProxyError) else ""
-    return proxy + redact(text)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sdkpack.model import Blob, IntegrityError, SdkpackError, Source
-from sdkpack.stages.fetch.redact import redact
+from sdkpack.network.redact import redact
 
 
 class PipSource(Source):

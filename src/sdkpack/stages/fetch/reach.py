@@ -6,10 +6,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from sdkpack.model import Blob
+from sdkpack.network.redact import redact
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.background import in_background
 from sdkpack.stages.fetch.locations import locations
-from sdkpack.stages.fetch.redact import redact
 from sdkpack.store.cache import Cache
 
 # A resolver that gets no answer ignores socket time-outs.

@@ -10,6 +10,7 @@ from sdkpack.containers import blaming
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import free_space
 from sdkpack.installer.manifest import Input, Part, version_key
+from sdkpack.installer.proof.rules import Proof
 from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
 from sdkpack.stages.layout import additions, checks
 from sdkpack.stages.layout.assembly import assemble
@@ -34,13 +35,14 @@ def lay_out(
     """Feeds the sinks every entry of the tree. `supplies` is keyed by input."""
     windows = WindowsNames() if lock.for_windows else None
     tree = Tree(sinks, windows)
-    intakes = [(blob, Intake(lock, blob, tree, scratch)) for blob in lock.blobs]
+    intakes = [(blob, Intake(lock, blob, tree, scratch)) for blob in lock.blobs if not blob.carried]
     facts = lock.facts | ({"chip": lock.chip} if lock.chip else {})
     if lock.layout.assembly:
-        by_input = {blob.input: intake for blob, intake in intakes}
-        facts |= assemble(lock, supplies, by_input, tree, scratch, reporter)
+        facts |= assemble(lock, supplies, intakes, tree, scratch, reporter)
     else:
         _take_in([(supplies[blob.input], intake) for blob, intake in intakes], scratch, threads)
+    for blob in (blob for blob in lock.blobs if blob.carried):
+        additions.add_carried(tree, blob, supplies[blob.input].whole())
     if windows:
         windows.check()
     if bare := [supplies[b.input].name for b, intake in intakes if not intake.licenses]:
@@ -72,9 +74,10 @@ def lay_out(
         degraded=lock.degraded,
         facts=facts,
         environment=lock.layout.environment,
-        inputs=[_input(blob, supplies[blob.input].size) for blob in lock.blobs],
+        inputs=[_input(blob, supplies[blob.input].whole().stat().st_size) for blob in lock.blobs],
         components=[_part(lock, tree, component) for component in components],
         files=[tree.entries[path] for path in sorted(tree.entries)],
+        proof=lock.proof or Proof(),
     )
 
 

@@ -4,11 +4,12 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from sdkpack.installer import activation, windows_activation
-from sdkpack.installer.manifest import LICENSE_FOLDER
+from sdkpack.installer.manifest import CARRIED_FOLDER, LICENSE_FOLDER
 from sdkpack.installer.paths import parents
-from sdkpack.model import Component, Entry, Lock
+from sdkpack.model import Blob, Component, Entry, Lock, read_chunks
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.router import relative
@@ -41,6 +42,13 @@ def add_licenses(tree: Tree, component: str, blob: str, texts: Mapping[str, byte
         if path in tree.entries and tree.entries[path].sha256 != sha256:
             path += f".{sha256[:8]}"
         tree.add_file(Entry(path, component, size=len(text), blob=blob, member=member), [text])
+
+
+def add_carried(tree: Tree, blob: Blob, path: Path) -> None:
+    place, size = f"{CARRIED_FOLDER}/{blob.filename}", path.stat().st_size
+    with path.open("rb") as stream:
+        entry = Entry(place, CARRIED_FOLDER, size=size, blob=blob.filename)
+        tree.add_file(entry, read_chunks(stream))
 
 
 def add_links(tree: Tree, lock: Lock) -> None:

@@ -28,8 +28,8 @@ class Supply:
     """One input, ready to be read as often as needed."""
 
     name: str  # as the user knows it
-    path: Path
-    size: int
+    whole: Callable[[], Path]  # waits for a file that is still arriving
+    size: int  # as far as it is known
     container: str
     open_members: Callable[[], Members]
     slow: bool = False

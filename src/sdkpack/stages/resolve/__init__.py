@@ -9,6 +9,7 @@ from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
 from sdkpack.installer.errors import UsageError, suggest
+from sdkpack.installer.proof.rules import Proof
 from sdkpack.model import Blob, Component, Lock, Request, zstd
 from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Assembly, Evidence, Layout, Rule
@@ -56,7 +57,8 @@ def resolve(
         layout=_expanded(layout, Layout, variables, origin),
         facts=recipe.facts | release.table.facts | notes,
         chip=chip,
-        runtime=_runtime(catalog, platform),
+        runtime=runtime_for(catalog, platform),
+        proof=recipe.proof and _expanded(recipe.proof, Proof, variables, origin),
         lacks=tuple(lacks),
         repack=release.repack
         and _expanded(_repack(release.repack, offer, chosen), Repack, variables, origin),
@@ -149,7 +151,7 @@ def _repack(recipe: Repack, offer: Offer, chosen: Collection[str]) -> Repack:
     return Repack(recipe.name, recipe.kind, tuple(targets))
 
 
-def _runtime(catalog: Catalog, platform: str) -> tuple[Blob, ...]:
+def runtime_for(catalog: Catalog, platform: str) -> tuple[Blob, ...]:
     """The newest Python in the tables. Every lock has it, so that any lock can give a bundle."""
     tables = (catalog.table(RUNTIME_TABLE, v) for v in reversed(catalog.versions(RUNTIME_TABLE)))
     files = next(filter(None, (table.find("conda", platform) for table in tables)), ())

@@ -7,14 +7,14 @@ tree is first drafted, and only then streamed.
 import dataclasses
 import posixpath
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from sdkpack.containers import blaming
 from sdkpack.installer.errors import some
 from sdkpack.installer.paths import clean_path
-from sdkpack.model import Entry, Lock, Member, Members, Reporter, SdkpackError
+from sdkpack.model import Blob, Entry, Lock, Member, Members, Reporter, SdkpackError
 from sdkpack.model.layout import BASE, Assembly, Install
 from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.assembly.draft import Draft, Folder, Leaf, Store
@@ -33,7 +33,7 @@ PLACEHOLDER = ".sdkpack-keep"
 def assemble(
     lock: Lock,
     supplies: Mapping[str, Supply],
-    intakes: Mapping[str, Intake],
+    intakes: Sequence[tuple[Blob, Intake]],
     tree: Tree,
     scratch: Path,
     reporter: Reporter,
@@ -45,8 +45,8 @@ def assemble(
         job = _Job(assembly, Draft(Store(stream)), scratch, reporter)
         settings = assembly.sandbox if assembly.run_installer else None
         box = settings and Box(settings, scratch / "sandbox")
-        for blob in lock.blobs:
-            supply, intake = supplies[blob.input], intakes[blob.input]
+        for blob, intake in intakes:
+            supply = supplies[blob.input]
             install = assembly.inputs.get(blob.input, Install())
             blank = Leaf(min(intake.router.components, default=BASE), blob.filename, "")
             with blaming(supply.name):
@@ -56,7 +56,7 @@ def assemble(
                     job.install(blob.input, supply, intake, install, blank)
         if box:
             box.capture(job.draft)
-        _stream(job.draft, lock, {blob.filename: intakes[blob.input] for blob in lock.blobs}, tree)
+        _stream(job.draft, lock, {blob.filename: intake for blob, intake in intakes}, tree)
     return job.facts()
 
 
@@ -104,7 +104,7 @@ class _Job:
     def run(self, box: Box, supply: Supply, intake: Intake, install: Install, blank: Leaf) -> None:
         assert self.assembly.sandbox is not None
         self.reporter.note(f"Running {blank.blob} in a sandbox")
-        installer = supply.path
+        installer = supply.whole()
         if supply.container == "zip":
             installer = self.scratch / "installer.run"
             if not _unwrap(supply.open_members(), installer):

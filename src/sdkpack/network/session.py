@@ -3,7 +3,7 @@
 import os
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urljoin, urlsplit, urlunsplit
 
@@ -60,6 +60,11 @@ def open_session(settings: Settings) -> requests.Session:
     return session
 
 
+def origin_of(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}".lower()
+
+
 def request(
     session: requests.Session,
     method: str,
@@ -67,22 +72,28 @@ def request(
     headers: Mapping[str, str],
     settings: Settings,
     timeout: float,
+    secrets: Mapping[str, Mapping[str, str]] = {},
+    body: Iterable[bytes] | bytes | None = None,
 ) -> requests.Response:
-    """Send, following redirects. Credentials go only to the origin that they were given for."""
-    logins: dict[tuple[str, str], AuthBase] = {}
+    """Send. Credentials go only to the origin that they were given for.
+
+    `secrets` are headers, by origin. Only a request that changes nothing follows redirects.
+    """
+    logins: dict[str, AuthBase] = {}
     for _ in range(MAX_REDIRECTS):
         parts = urlsplit(url)
         host = parts.netloc.rpartition("@")[2]
-        origin = (parts.scheme, host.lower())
+        origin = origin_of(url)
         if parts.username:
             logins[origin] = HTTPBasicAuth(*get_auth_from_url(url))
         url = urlunsplit(parts._replace(netloc=host))
-        sent = {**headers, **_site_headers(url, settings)}
+        sent = {**headers, **_site_headers(url, settings), **secrets.get(origin, {})}
         given = _AsGiven() if "authorization" in map(str.lower, sent) else None
+        login = logins.get(origin, given)
         response = session.request(
-            method, url, headers=sent, auth=logins.get(origin, given), stream=True, timeout=timeout
+            method, url, data=body, headers=sent, auth=login, stream=True, timeout=timeout
         )
-        if not response.is_redirect:
+        if not response.is_redirect or method not in ("GET", "HEAD"):
             return response
         response.close()
         url = urljoin(url, response.headers["Location"])

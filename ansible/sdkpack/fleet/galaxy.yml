@@ -1,0 +1,7 @@
+namespace: sdkpack
+name: fleet
+version: 0.1.0
+readme: README.md
+authors: [sdkpack]
+description: Installs, patches, rolls back and checks sdkpack bundles
+license: [MIT]

@@ -1,0 +1,190 @@
+"""A build inside a container: this sdkpack, on the image's Python, with no network."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import sdkpack
+from sdkpack.api.building import fetch
+from sdkpack.api.site import Site
+from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
+from sdkpack.installer.errors import IntegrityError, UsageError
+from sdkpack.installer.host import host_platform
+from sdkpack.installer.manifest import version_key
+from sdkpack.installer.proof.rules import Proof
+from sdkpack.installer.workspace import workspace
+from sdkpack.model import Reporter, Request, SdkpackError
+from sdkpack.network.redact import redact
+from sdkpack.settings import Settings
+
+_ASK = """
+import os, platform
+print(platform.python_version(), platform.machine(), os.confstr("CS_GNU_LIBC_VERSION"))
+"""
+_ONLY_FOR_FETCHING = ("pip", "py-rattler", "requests", "truststore", "urllib3")
+_MAPPED = ("extractors", "meta", "recipes")
+# $1: a shell to leave, or nothing.
+_SCRIPT = """
+shell=$1 status=0
+shift
+"$@" >/sdkpack/result/json </dev/null || status=$?
+[ -z "$shell" ] || "$shell" -i
+exit $status
+"""
+
+
+def build_in_container(
+    request: Request,
+    image: str,
+    options: ContainerOptions | None = None,
+    settings: Settings | None = None,
+    reporter: Reporter | None = None,
+    check: bool = False,
+) -> dict[str, Any]:
+    """Fetch here and build there. Returns what `build --json` prints."""
+    site, options = Site(settings, reporter), options or ContainerOptions()
+    engine, out = Engine(site.settings), Path(request.out).absolute()
+    engine.platform_of(image, host_platform())
+    with workspace(site.cache.scratch) as work:
+        libraries = _libraries(_python_of(engine, image), site)
+        fetched = fetch(request, site.settings, site.reporter)
+        _copy_sdkpack(work / "code")
+        (work / "result").mkdir()
+        named = {
+            "sign": request.sign,
+            "vendor-ca": request.vendor_ca,
+            "base-image": request.base_image,
+        }
+        files = {name: Path(path).absolute() for name, path in named.items() if path}
+        given: dict[str, object] = {
+            "lock": fetched.lock_path,
+            "out": out,
+            "cache": site.cache.root.absolute(),
+            **files,
+        }
+        given |= {
+            "format": ",".join(request.formats),
+            "split": request.split,
+            "backend": request.backend,
+        }
+        arguments = [f"--{name}={value}" for name, value in given.items() if value]
+        arguments += ["--offline", "--json", f"--jobs={site.settings.jobs}"]
+        arguments += ["--check"] * check + ["--run-vendor-installer"] * request.run_vendor_installer
+        job = Run(image, ["sh", "-c", _SCRIPT, "sh", "sh" * options.interactive])
+        job.command += ["python3", "-B", "-m", "sdkpack", *arguments]
+        job.mounts += [Mount(path, str(path), True) for path in (out, site.cache.root.absolute())]
+        job.mounts += [Mount(path, str(path)) for path in files.values()]
+        job.mounts += [
+            Mount(work / "code", "/sdkpack/code"),
+            Mount(libraries, "/sdkpack/libraries"),
+        ]
+        job.mounts += [Mount(work / "result", "/sdkpack/result", True)]
+        job.flags += ["--env=PYTHONPATH=/sdkpack/code:/sdkpack/libraries"]
+        # So that the artifacts are ours. podman's root is the user who runs it.
+        job.flags += ["--user=0" if engine.is_podman else f"--user={os.getuid()}:{os.getgid()}"]
+        if options.gpus:
+            engine.give_devices(job, (fetched.lock.proof or Proof()).accelerator, options.gpus)
+        status = engine.run(job, options, None if options.interactive else sys.stderr.fileno())
+        return _result(work / "result/json", status)
+
+
+def _result(path: Path, status: int) -> dict[str, Any]:
+    try:
+        result: dict[str, Any] = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        raise SdkpackError(f"the container ended with status {status}", "See above.") from None
+    if "error" in result:
+        kind = {2: UsageError, 3: IntegrityError}.get(status, SdkpackError)
+        raise kind(f"in the container: {result['error']}", result["hint"])
+    return result
+
+
+def _python_of(engine: Engine, image: str) -> tuple[str, str, str]:
+    """Its version, machine and glibc."""
+    with tempfile.TemporaryFile() as answer:
+        engine.run(Run(image, ["python3", "-c", _ASK]), ContainerOptions(), answer)
+        answer.seek(0)
+        words = answer.read().decode(errors="replace").split()
+    if len(words) != 4 or version_key(words[0]) < (3, 11):
+        raise SdkpackError(
+            f"{image} has no python3 of 3.11 or newer on glibc", "Name another image."
+        )
+    return words[0], words[1], words[3]
+
+
+def _requirements(version: str) -> list[str]:
+    """What a build imports on that Python, in the versions that are installed here."""
+    markers = {
+        "python_version": version.rpartition(".")[0],
+        "python_full_version": version,
+        "extra": "",
+    }
+    pins, pending = dict[str, str](), list(metadata.requires("sdkpack") or ())
+    while pending:
+        needed = Requirement(pending.pop())
+        name = canonicalize_name(needed.name)
+        if name in (*pins, *_ONLY_FOR_FETCHING) or (
+            needed.marker and not needed.marker.evaluate(markers)
+        ):
+            continue
+        try:
+            pins[name] = f"{name}=={metadata.version(name)}"
+            pending += metadata.requires(name) or ()
+        except metadata.PackageNotFoundError:
+            pins[name] = f"{name}{needed.specifier}"
+    return sorted(pins.values())
+
+
+def _libraries(python: tuple[str, str, str], site: Site) -> Path:
+    version, machine, glibc = python
+    minors = range(5, version_key(glibc)[1] + 1)
+    tags = [*(f"manylinux_2_{minor}" for minor in minors), "manylinux2014"]
+    arguments = [f"--python-version={version}", *(f"--platform={tag}_{machine}" for tag in tags)]
+    arguments += ["--no-deps", "--only-binary=:all:", "--no-compile", *_requirements(version)]
+    folder = site.cache.root / "pythons" / hashlib.sha256(repr(arguments).encode()).hexdigest()[:16]
+    if folder.is_dir():
+        return folder
+    if site.settings.offline:
+        raise SdkpackError(
+            "the cache has no libraries for that Python", "Run once without --offline."
+        )
+    site.reporter.note(f"Fetching sdkpack's libraries for Python {version}")
+    with workspace(folder.parent) as work:
+        command = [sys.executable, "-m", "pip", "install", "-q", f"--target={work}/all", *arguments]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode:
+            said = redact("".join(done.stderr.strip().splitlines()[-1:]))
+            raise SdkpackError(
+                f"pip has no libraries for Python {version}: {said}", "Name another image."
+            )
+        with suppress(OSError):  # another build came first
+            (work / "all").rename(folder)
+    return folder
+
+
+def _copy_sdkpack(folder: Path) -> None:
+    """As a wheel would install it; a checkout has its folders elsewhere."""
+    plain = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(sdkpack.__file__).parent, folder / "sdkpack", symlinks=True, ignore=plain)
+    for name in _MAPPED:
+        if (place := folder / "sdkpack" / name).is_symlink():
+            place.unlink()
+            shutil.copytree(
+                next(iter(import_module(f"sdkpack.{name}").__path__)), place, ignore=plain
+            )
+    (info := folder / f"sdkpack-{sdkpack.__version__}.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: sdkpack\nVersion: {sdkpack.__version__}\n")
+    (info / "entry_points.txt").write_text(
+        metadata.distribution("sdkpack").read_text("entry_points.txt") or ""
+    )

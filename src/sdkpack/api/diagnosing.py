@@ -1,0 +1,59 @@
+"""`doctor`, also for what is not installed: a lock, a manifest or a bundle."""
+
+import os
+from pathlib import Path
+
+from sdkpack.api.examining import existing
+from sdkpack.api.site import Site
+from sdkpack.installer.bundle import open_bundle
+from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, parse_manifest
+from sdkpack.installer.proof import facts
+from sdkpack.installer.proof.doctor import Needs, diagnose, needs_of
+from sdkpack.installer.proof.findings import Findings
+from sdkpack.installer.proof.installed import Installed
+from sdkpack.installer.proof.rules import Proof
+from sdkpack.installer.text import decode, read_limited
+from sdkpack.installer.volumes import is_bundle
+from sdkpack.model.lock import read_lock
+from sdkpack.settings import Settings
+
+
+def doctor(
+    path: Path | str, host: Path | str | None = None, require_device: bool = False
+) -> Findings:
+    """Whether this host, or the one whose facts are saved in `host`, fits what is at `path`."""
+    return diagnose(*subject_and_host(path, host, facts.PROBE_TIMEOUT_S), require_device)
+
+
+def subject_and_host(
+    path: Path | str, saved: Path | str | None, timeout: float
+) -> tuple[Needs, facts.Host]:
+    host = facts.read_host(Path(saved)) if saved else None
+    if existing(path).is_dir():
+        tree = Installed(path, timeout)
+        return tree.needs, host or tree.host
+    needs = _needs_in(Path(path))
+    return needs, host or facts.gather([needs.proof.accelerator], os.environ, timeout)
+
+
+def _needs_in(path: Path) -> Needs:
+    if is_bundle(path):
+        with open_bundle(path) as bundle:
+            return needs_of(bundle.manifest, None)
+    content = read_limited(path, MAX_MANIFEST_BYTES)
+    if '"blobs"' not in decode(content, path):
+        return needs_of(parse_manifest(content, path), None)
+    lock = read_lock(path)
+    known = lock.facts | ({"chip": lock.chip} if lock.chip else {})
+    names = [component.name for component in lock.components]
+    return Needs(lock.title, lock.platform, known, lock.proof or Proof(), names)
+
+
+def save_host_facts(
+    path: Path | str, settings: Settings | None = None, timeout: float = facts.PROBE_TIMEOUT_S
+) -> facts.Host:
+    """For every SDK that has a recipe."""
+    proofs = filter(None, (recipe.proof for recipe in Site(settings).catalog.recipes.values()))
+    host = facts.gather([proof.accelerator for proof in proofs], os.environ, timeout)
+    facts.save_host(host, Path(path))
+    return host

@@ -1,0 +1,160 @@
+"""Trying an artifact: in a clean container, or right after its build."""
+
+import io
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sdkpack.api.building import Build
+from sdkpack.api.bundling import prepare_runtime
+from sdkpack.api.examining import existing
+from sdkpack.api.site import Site
+from sdkpack.containers import blaming, extractor_for
+from sdkpack.images.archive import is_image
+from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
+from sdkpack.installer.bundle import open_bundle, unpack_runtime
+from sdkpack.installer.host import host_platform
+from sdkpack.installer.lifecycle import install
+from sdkpack.installer.manifest import read_manifest
+from sdkpack.installer.packages import open_part, write_members
+from sdkpack.installer.proof.check import check
+from sdkpack.installer.proof.findings import Finding, Findings
+from sdkpack.installer.trees import find_tree
+from sdkpack.installer.volumes import is_bundle
+from sdkpack.installer.workspace import workspace
+from sdkpack.installer.writer import TreeWriter
+from sdkpack.model import Manifest, Reporter, UsageError
+from sdkpack.settings import Settings
+from sdkpack.stages.emit.runtime import packed_runtime
+from sdkpack.stages.layout.intake import within_limits
+from sdkpack.stages.resolve import runtime_for
+
+# $1: a bundle, or nothing for a tree that is mounted. $2: a shell to leave, or nothing.
+_SCRIPT = """
+file=$1 shell=$2 status=0
+shift 2
+if [ -n "$file" ]; then
+  sdkctl() { sh /tmp/sdk/bin/sdkctl "$@"; }
+  mkdir -p /tmp && sh "$file" --prefix /tmp/sdk
+else
+  sdkctl() { /sdkpack/runtime/bin/python -I -S -B -m sdkpack.installer prefix /sdkpack/tree "$@"; }
+fi && sdkctl "$@" </dev/null || status=$?
+if [ -n "$shell" ]; then sdkctl run -- "$shell" -i || "$shell" -i; fi
+exit $status
+"""
+
+
+@dataclass(frozen=True)
+class Trial:
+    image: str
+    status: int  # of the install, or else of the checks or the command
+
+
+def try_in_containers(
+    artifact: Path | str,
+    images: Sequence[str],
+    command: Sequence[str] = (),
+    options: ContainerOptions | None = None,
+    settings: Settings | None = None,
+    reporter: Reporter | None = None,
+) -> list[Trial]:
+    """Install a bundle, tarball or tree in each image, and run `check` or `command` there.
+
+    The containers' output goes to standard error.
+    """
+    site, path = Site(settings, reporter), existing(artifact).absolute()
+    engine, options = Engine(site.settings), options or ContainerOptions()
+    with _mounted(path, site) as (manifest, mounts, bundle):
+        arguments = (
+            ["run", "--", *command]
+            if command
+            else ["check", *["--require-device"] * bool(options.gpus)]
+        )
+        script = ["sh", "-c", _SCRIPT, "sh", bundle, "sh" * options.interactive, *arguments]
+        jobs = [Run(image, script, list(mounts)) for image in dict.fromkeys(images)]
+        for job in jobs:
+            if (found := engine.platform_of(job.image, manifest.platform)) != manifest.platform:
+                raise UsageError(
+                    f"{job.image} is for {found}, and {path.name} for {manifest.platform}",
+                    "Name an image of that platform.",
+                )
+            if options.gpus:
+                engine.give_devices(job, manifest.proof.accelerator, options.gpus)
+        trials = []
+        for job in jobs:
+            site.reporter.note(f"Trying {manifest.title} in {job.image}")
+            output = None if options.interactive else sys.stderr.fileno()
+            trials.append(Trial(job.image, engine.run(job, options, output)))
+    return trials
+
+
+@contextmanager
+def _mounted(path: Path, site: Site) -> Iterator[tuple[Manifest, list[Mount], str]]:
+    if is_bundle(path):
+        with open_bundle(path) as bundle:
+            if bundle.is_patch:
+                raise UsageError(f"{path} is a patch", "Try the bundle that it leads to.")
+            mounts = [Mount(volume, f"/sdkpack/{volume.name}") for volume in bundle.volume_paths]
+            yield bundle.manifest, mounts, mounts[0].target
+        return
+    if path.is_file() and is_image(path):
+        raise UsageError(f"{path} is an image already", "Load and run it, or try its bundle.")
+    with workspace(site.cache.scratch) as work:
+        root = find_tree(path) if path.is_dir() else _unpacked(path, work / "tree")
+        manifest = read_manifest(root)
+        runtime = prepare_runtime(
+            runtime_for(site.catalog, manifest.platform), manifest.platform, site
+        )
+        unpack_runtime(io.BytesIO(packed_runtime(runtime)), work / "runtime")
+        yield (
+            manifest,
+            [Mount(root, "/sdkpack/tree"), Mount(work / "runtime", "/sdkpack/runtime")],
+            "",
+        )
+
+
+def _unpacked(archive: Path, folder: Path) -> Path:
+    writer = TreeWriter(folder)
+    with blaming(archive):
+        members = within_limits(extractor_for(archive).members(archive, lambda _: None))
+        with closing(members):
+            for member in members:
+                if member.kind == "link":
+                    writer.link(member.path, member.target)
+                elif member.kind == "file":
+                    with writer.file(member.path, member.mode, member.size) as stream:
+                        stream.writelines(member.content)
+        writer.finish()
+        return find_tree(next(folder.iterdir(), folder))
+
+
+def check_build(build: Build) -> Findings:
+    """`check` on the build's tree, which is unpacked for the time being if need be."""
+    made = {artifact.format: artifact.path for artifact in build.artifacts}
+    if "tree" in made:
+        return check(made["tree"])
+    with workspace(build.lock_path.parent) as work:
+        if archive := made.get("tar") or made.get("zip"):
+            return check(_unpacked(archive, work / "tree"))
+        if "conda" in made and not build.lock.repack:
+            return check(
+                _linked([a.path for a in build.artifacts if a.format == "conda"], work / "env")
+            )
+        if "bundle" in made and build.lock.platform == host_platform():
+            return check(install(made["bundle"], work / "prefix").prefix)
+    skipped = Finding(
+        "check", "skipped", "it takes a tree, a tarball, conda packages or a native bundle"
+    )
+    return Findings(socket.gethostname(), build.lock.title, [skipped])
+
+
+def _linked(packages: Sequence[Path], folder: Path) -> Path:
+    writer = TreeWriter(folder)
+    for package in packages:
+        with open_part(package, "pkg", package) as archive:
+            write_members(archive, writer, "info/")
+    writer.finish()
+    return folder

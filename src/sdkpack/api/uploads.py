@@ -1,0 +1,148 @@
+"""What a path holds for `publish`. All of it is checked before anything is sent."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+from sdkpack.api.examining import archived_tree, existing, is_conda_package
+from sdkpack.images.archive import DEGRADED_LABEL, Span, is_image, read_image
+from sdkpack.installer.bundle import Bundle, open_bundle
+from sdkpack.installer.channel import CHANNEL_FOLDER, INDEX_NAME, indexed_hashes
+from sdkpack.installer.errors import some
+from sdkpack.installer.files import in_parallel
+from sdkpack.installer.packages import read_info, verify_package
+from sdkpack.installer.verify import Verdict
+from sdkpack.installer.volumes import is_bundle
+from sdkpack.installer.windows_bundle import is_windows_bundle, verify_windows_bundle
+from sdkpack.model import IntegrityError, Upload, UsageError
+from sdkpack.model.lock import read_lock
+
+_PLAIN_NAME = re.compile(r"[\w-]+/\w[\w.+!-]*\.conda", re.ASCII)
+_TREE_ARCHIVES = (".tar.zst", ".tar.gz", ".zip")
+_REBUILD = "Build or copy it again. Nothing was sent."
+
+
+class Gathering:
+    def __init__(self, as_files: bool, as_images: bool, cleanup: ExitStack) -> None:
+        self._as_files, self._as_images, self._cleanup = as_files, as_images, cleanup
+        self.uploads: dict[str, Upload] = {}
+        self.degraded: list[str] = []
+
+    def add(self, given: Path | str) -> None:
+        path = existing(given)
+        if path.is_dir():
+            self._channel(path / CHANNEL_FOLDER if (path / CHANNEL_FOLDER).is_dir() else path)
+        elif is_bundle(path):
+            self._bundle(self._cleanup.enter_context(open_bundle(path)))
+        elif is_conda_package(path):
+            self._keep(_package(path, None))
+        elif is_image(path):
+            self._image(path)
+        else:
+            self._other(path)
+
+    def _keep(self, upload: Upload) -> None:
+        if self.uploads.setdefault(upload.name, upload).sha256 != upload.sha256:
+            raise UsageError(f"two different files are named {upload.name}", "Give only one.")
+        if upload.record.get("sdkpack_degraded"):
+            self.degraded.append(upload.filename)
+
+    def _channel(self, channel: Path) -> None:
+        if not (paths := sorted(channel.glob("*/*.conda"))):
+            raise UsageError(f"{channel} holds no conda packages", "Name a channel, such as dist.")
+        listed = {
+            index.parent / name: sha256
+            for index in channel.glob(f"*/{INDEX_NAME}")
+            for name, sha256 in indexed_hashes(index.parent).items()
+        }
+        if lost := sorted(path.name for path in listed.keys() - set(paths)):
+            raise IntegrityError(f"{channel} lists {some(lost)}, but lacks the file", _REBUILD)
+        for upload in in_parallel(lambda path: _package(path, listed.get(path)), paths):
+            self._keep(upload)
+
+    def _bundle(self, bundle: Bundle) -> None:
+        if bundle.manifest.degraded:
+            self.degraded.append(bundle.path.name)
+        if self._as_files or bundle.is_patch:
+            stem = re.sub(r"(\.\d{3}-of-\d{3})?\.sh$", "", bundle.path.name)
+            beside = [bundle.path.with_name(f"{stem}.manifest.json")]
+            beside += [volume.with_name(f"{volume.name}.sig") for volume in bundle.volume_paths]
+            for path in (*filter(Path.is_file, beside), *bundle.volume_paths):
+                self._keep(_measured(path.name, _whole(path)))
+            return
+        for name in (name for name, _, _ in bundle.index.members if name.endswith(".conda")):
+            record = read_info(cast("IO[bytes]", bundle.member(name)), "index.json")
+            read = partial(lambda name: bundle.member(name).chunks(), name)
+            self._keep(_measured(_package_name(record, name), read, record))
+
+    def _image(self, path: Path) -> None:
+        image = read_image(path)
+        if DEGRADED_LABEL in ((image.config.get("config") or {}).get("Labels") or {}):
+            self.degraded.append(path.name)
+        if not self._as_images or image.manifest is None:
+            self._keep(_measured(path.name, _whole(path)))
+            return
+        parts = [Upload(digest, s.size, digest, "", s.read) for digest, s in image.blobs.items()]
+        self._keep(dataclasses.replace(_measured(image.tag, image.manifest.read), parts=parts))
+
+    def _other(self, path: Path) -> None:
+        degraded = False
+        if is_windows_bundle(path):
+            _require(verify_windows_bundle(path), path)
+            lock = path.with_name(re.sub(r"\.bundle\b.*", ".lock.json", path.name))
+            degraded = lock != path and lock.is_file() and read_lock(lock).degraded
+        elif path.name.lower().endswith(_TREE_ARCHIVES):
+            manifest, verdict = archived_tree(path)
+            _require(verdict, path)
+            degraded = manifest.degraded
+        elif not self._as_files:
+            raise UsageError(
+                f"{path} is no channel, package, bundle, tarball or image",
+                "To store any file, pass --as-files.",
+            )
+        self.degraded += [path.name] * degraded
+        self._keep(_measured(path.name, _whole(path)))
+
+
+def _whole(path: Path) -> Callable[[], Iterator[bytes]]:
+    return Span(path, 0, path.stat().st_size).read
+
+
+def _require(verdict: Verdict, path: Path) -> None:
+    if not verdict.ok:
+        raise IntegrityError(
+            f"{path} is altered: {some(p.path for p in verdict.problems)}", _REBUILD
+        )
+
+
+def _package(path: Path, listed: str | None) -> Upload:
+    record = read_info(path, "index.json")
+    upload = _measured(_package_name(record, path), _whole(path), record)
+    if listed is None:
+        _require(verify_package(path), path)
+    elif listed != upload.sha256:
+        raise IntegrityError(f"{path} is altered: its channel's index has another hash", _REBUILD)
+    return upload
+
+
+def _package_name(record: dict[str, object], origin: object) -> str:
+    subdir, name, version, build = (record.get(f) for f in ("subdir", "name", "version", "build"))
+    if not _PLAIN_NAME.fullmatch(path := f"{subdir}/{name}-{version}-{build}.conda") or not subdir:
+        raise IntegrityError(f"{origin} has an impossible name or subdir: {path!r}", _REBUILD)
+    return path
+
+
+def _measured(
+    name: str, read: Callable[[], Iterator[bytes]], record: dict[str, object] | None = None
+) -> Upload:
+    sha256, md5, size = hashlib.sha256(), hashlib.md5(usedforsecurity=False), 0
+    for chunk in read():
+        sha256.update(chunk)
+        md5.update(chunk)
+        size += len(chunk)
+    return Upload(name, size, sha256.hexdigest(), md5.hexdigest(), read, record or {})

@@ -1,0 +1,32 @@
+"""`publish`."""
+
+from argparse import Namespace
+from collections import Counter
+
+from sdkpack import api
+from sdkpack.cli.site import ConsoleReporter, settings_of
+from sdkpack.installer.console import say, say_json, say_table
+from sdkpack.installer.files import human_size
+
+
+def publish_command(options: Namespace) -> int:
+    done = api.publish(
+        options.paths,
+        options.to,
+        credentials=options.credentials,
+        token_host=options.token_host,
+        as_files=options.as_files,
+        allow_degraded=options.allow_degraded,
+        wait_s=options.wait,
+        dry_run=options.dry_run,
+        settings=settings_of(options),
+        reporter=ConsoleReporter(),
+    )
+    if options.json:
+        say_json(done)
+        return 0
+    say_table(((file.state, file.name, human_size(file.size)) for file in done.files), "  ")
+    counts = Counter(file.state for file in done.files)
+    new = f"{counts['missing']} to upload" if done.dry_run else f"{counts['uploaded']} uploaded"
+    say(f"{done.target}: {new}, {counts['present']} already there")
+    return 0

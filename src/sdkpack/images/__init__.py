@@ -1,0 +1,1 @@
+"""Container images: their archives, and the engines that run them."""

@@ -1,0 +1,1 @@
+"""Proving an install on its host: `doctor`, `check` and `bench`."""

@@ -1,0 +1,91 @@
+"""Results on disk: OUT/HOST/TIME/BENCHMARK/, with result.json and each run's raw output."""
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from sdkpack.installer.errors import UsageError
+from sdkpack.installer.files import replace_file
+from sdkpack.installer.records import from_plain
+from sdkpack.installer.text import dump_json, parse_json, read_limited
+
+FORMAT = 1
+RESULT_NAME = "result.json"
+_MAX_RESULT_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Run:
+    output: str  # the file's name
+    status: int | None
+    problem: str
+    figures: dict[str, float]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Spread:
+    minimum: float
+    median: float
+    maximum: float
+
+
+def spread(values: Iterable[float]) -> Spread:
+    ordered = sorted(values)
+    middle = (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+    return Spread(ordered[0], middle, ordered[-1])
+
+
+@dataclass
+class Result:
+    benchmark: str
+    host: str
+    title: str
+    folder: str
+    state: str = "unfinished"  # ok, failed, skipped or built
+    detail: str = ""
+    time: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+    unit: str = ""
+    lower_is_better: bool = False
+    command: list[str] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    minor: list[str] = field(default_factory=list)  # figures that are kept, but not compared
+
+    @property
+    def summary(self) -> dict[str, Spread]:
+        """Over the runs that had no problem."""
+        good, minor = [run.figures for run in self.runs if not run.problem], set(self.minor)
+        names = dict.fromkeys(name for figures in good for name in figures if name not in minor)
+        return {
+            name: spread(figures[name] for figures in good if name in figures) for name in names
+        }
+
+    def save(self) -> None:
+        document = {"format": FORMAT, **dataclasses.asdict(self)}
+        replace_file(Path(self.folder, RESULT_NAME), dump_json(document))
+
+
+def new_folder(out: Path, host: str) -> Path:
+    """One that no run has had, so earlier results are never overwritten."""
+    top, now = out / re.sub(r"^\.|[^\w.-]", "_", host or "_"), f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+    top.mkdir(parents=True, exist_ok=True)
+    for number in count(1):
+        try:
+            (folder := top / (now if number == 1 else f"{now}-{number}")).mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder
+
+
+def read_result(path: Path) -> Result:
+    document = parse_json(read_limited(path, _MAX_RESULT_BYTES), FORMAT, path)
+    del document["format"]
+    try:
+        return from_plain(Result, document)
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}", "Copy it again.") from error

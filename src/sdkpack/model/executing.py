@@ -1,0 +1,31 @@
+"""Where the builds of a matrix run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from sdkpack.installer.errors import SdkpackError
+from sdkpack.model.reporting import Reporter
+from sdkpack.model.settings import Settings
+
+T = TypeVar("T")
+# Can be pickled, needs no network, and raises only SdkpackError. It takes the number of threads.
+Work = Callable[[int], T]
+Ends = Generator[tuple[int, T | SdkpackError], None, None]
+
+
+class Executor(ABC):
+    """Register a subclass under the entry-point group `sdkpack.executors`."""
+
+    def __init__(self, settings: Settings, out: Path, reporter: Reporter) -> None:
+        self.settings, self.out, self.reporter = settings, out, reporter
+
+    @classmethod
+    def fits_here(cls) -> bool:
+        """Whether `--executor auto` should prefer this to `local`."""
+        return False
+
+    @abstractmethod
+    def run(self, jobs: Sequence[Work[T]]) -> Ends[T]:
+        """Each job's number with its result or failure, as they end. Closing stops the rest."""

@@ -1,0 +1,66 @@
+"""Where things are at a site."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from sdkpack.model.documents import Record
+
+MAX_JOBS = 256
+
+
+def _cores() -> int:
+    usable = getattr(os, "sched_getaffinity", None)
+    return min(MAX_JOBS, len(usable(0)) if usable else os.cpu_count() or 1)
+
+
+Words = str | list[str]
+
+
+class MatrixEntry(Record, frozen=True, rename={"with_": "with"}):
+    """Every combination of `sdk` or `lock`, `platform` and `chip`, with the other options."""
+
+    sdk: Words = []
+    lock: Words = []
+    platform: Words = []
+    chip: Words = []
+    components: Words = []
+    with_: Words = []
+    without: Words = []
+    format: Words = []
+    source: str = "auto"
+    compression: str | None = None
+    build_number: int | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.sdk) == bool(self.lock):
+            raise ValueError("give one of `sdk` and `lock`")
+
+
+def listed(value: Words) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Apart from `matrix`, nothing here changes a build's bytes or reaches a lock."""
+
+    cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("sdkpack"))
+    offline: bool = False
+    # Not in repr: both may hold passwords.
+    mirrors: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
+    ca_file: Path | None = None
+    meta: Sequence[Path] = ()
+    recipes: Sequence[Path] = ()
+    jobs: int = field(default_factory=_cores)
+    retries: int = 5
+    timeout: float = 60
+    targets: Mapping[str, str] = field(default_factory=dict)  # names for `publish --to`
+    matrix: Sequence[MatrixEntry] = ()
+    executor: str = "auto"
+    executors: Mapping[str, Mapping[str, str | int | bool]] = field(default_factory=dict)
+    engine: str = ""  # docker or podman; default: the first that is there

@@ -1,0 +1,40 @@
+"""An empty noarch package, for servers that make a noarch index only when they have one."""
+
+import hashlib
+import io
+import tarfile
+import zipfile
+
+from sdkpack.installer.text import dump_json
+from sdkpack.model import Upload, zstd
+
+_RECORD = {"name": "sdkpack-channel-marker", "version": "1", "build": "0", "build_number": 0}
+_STEM = "{name}-{version}-{build}".format(**_RECORD)
+
+
+def _tar(files: dict[str, object]) -> bytes:
+    with tarfile.open(fileobj=(plain := io.BytesIO()), mode="w") as archive:
+        for name, document in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content := dump_json(document))
+            archive.addfile(info, io.BytesIO(content))
+    return zstd.compress(plain.getvalue())
+
+
+def marker_package() -> Upload:
+    record = _RECORD | {"depends": [], "noarch": "generic", "subdir": "noarch"}
+    info = {"info/index.json": record, "info/paths.json": {"paths": [], "paths_version": 1}}
+    members = {
+        "metadata.json": dump_json({"conda_pkg_format_version": 2}),
+        f"pkg-{_STEM}.tar.zst": _tar({}),
+        f"info-{_STEM}.tar.zst": _tar({**info}),
+    }
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, member in members.items():
+            archive.writestr(zipfile.ZipInfo(name), member)
+    content = packed.getvalue()
+    hashes = hashlib.sha256(content), hashlib.md5(content, usedforsecurity=False)
+    sha256, md5 = (digest.hexdigest() for digest in hashes)
+    return Upload(
+        f"noarch/{_STEM}.conda", len(content), sha256, md5, lambda: iter([content]), record
+    )

@@ -1,0 +1,197 @@
+"""Channel servers. Each is named by the URL that clients read, and differs in how it uploads."""
+
+import base64
+import re
+from contextlib import suppress
+from functools import cache
+from typing import ClassVar
+from urllib.parse import quote
+
+from sdkpack.model import (
+    Advance,
+    Login,
+    Publisher,
+    RefusedError,
+    SdkpackError,
+    Target,
+    Upload,
+    UsageError,
+)
+from sdkpack.model.publishing import Rows
+from sdkpack.network.session import origin_of
+from sdkpack.stages.publish.client import Client, usual_header
+from sdkpack.stages.publish.marker import marker_package
+from sdkpack.stages.publish.repodata import Store, Version, listed_by
+from sdkpack.stages.publish.streams import Body, form
+
+
+class Server(Publisher):
+    """Takes a PUT where clients will GET, and indexes by itself."""
+
+    shape: ClassVar[str] = "https://HOST/PATH"
+    pattern: ClassVar[str] = r"(.+)"  # its groups become `names`
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.url = target.address.rstrip("/")
+        if not (found := re.fullmatch(f"(?=https?://){self.pattern}", self.url)):
+            raise UsageError(f"{self.url} is not of the form {self.shape}", "Correct --to.")
+        self.names = found.groups("")
+        self.client = Client(target, self.header)
+        self._listed_before = cache(self.listed)
+
+    @staticmethod
+    def header(login: Login) -> dict[str, str]:
+        return usual_header(login)
+
+    def at(self, name: str) -> str:
+        return f"{self.url}/{quote(name)}"
+
+    def stored(self, upload: Upload) -> str | None:
+        rows = (self._listed_before(upload.subdir) if upload.record else None) or {}
+        return self.client.sha256_at(
+            self.at(upload.name), rows.get(upload.filename, {}).get("sha256")
+        )
+
+    def put(self, upload: Upload, advance: Advance) -> None:
+        self.client.send("PUT", self.at(upload.name), Body(upload, advance), _checksum(upload))
+
+    def listed(self, subdir: str) -> Rows | None:
+        return listed_by(lambda name: self.client.get(self.at(name)), subdir)
+
+    def index(self, subdir: str, rows: Rows) -> None:
+        # Some servers have no noarch index until they have a noarch package.
+        if subdir == "noarch" and self.listed(subdir) is None:
+            with suppress(RefusedError):
+                self.put(marker_package(), lambda _: None)
+
+
+def _checksum(upload: Upload) -> dict[str, str]:
+    return {"X-Checksum-Sha256": upload.sha256}
+
+
+class RawPublisher(Store, Server):
+    """Nexus raw, Artifactory generic, WebDAV: no conditional write is assumed."""
+
+    def read(self, name: str) -> tuple[bytes, Version] | None:
+        return None if (content := self.client.get(self.at(name))) is None else (content, "")
+
+    def swap(self, name: str, content: bytes, version: Version | None) -> bool:
+        try:
+            self.client.send("PUT", self.at(name), content)
+        except RefusedError as error:
+            hint = "The index has to be replaced, so the repository must allow redeploying."
+            raise SdkpackError(error.message, hint) from None
+        return True
+
+    def remove(self, name: str) -> None:
+        self.client.send("DELETE", self.at(name), also=[404])
+
+
+class NexusPublisher(Server):
+    shape, pattern = "https://HOST/repository/REPO", r"(.+)/repository/([^/]+)"
+
+
+class ArtifactoryPublisher(Server):
+    shape = "https://HOST/artifactory/api/conda/REPO"
+    pattern = r"(.+?)/(?:api/conda/)?([^/]+)"
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.url = "{}/api/conda/{}".format(*self.names)
+
+    def put(self, upload: Upload, advance: Advance) -> None:
+        url = "/".join([*self.names, quote(upload.name)])
+        self.client.send("PUT", url, Body(upload, advance), _checksum(upload))
+
+
+class GiteaPublisher(Server):
+    shape = "https://HOST/api/packages/OWNER/conda[/CHANNEL]"
+    pattern = r"(.+)/api/packages/[^/]+/conda(/.+)?"
+
+    def put(self, upload: Upload, advance: Advance) -> None:
+        self.client.send("PUT", self.at(upload.filename), Body(upload, advance))
+
+
+class QuetzPublisher(Server):
+    shape, pattern = "https://HOST/get/CHANNEL", r"(.+)/get/([^/]+)"
+
+    @staticmethod
+    def header(login: Login) -> dict[str, str]:
+        return {"X-API-Key": login.secret}
+
+    def put(self, upload: Upload, advance: Advance) -> None:
+        url = "{}/api/channels/{}/upload/".format(*self.names) + quote(upload.filename)
+        self.client.send("POST", f"{url}?sha256={upload.sha256}&force=false", Body(upload, advance))
+
+
+class _TokenServer(Server):
+    @staticmethod
+    def header(login: Login) -> dict[str, str]:
+        return usual_header(Login("", login.secret))
+
+
+class PrefixPublisher(_TokenServer):
+    shape, pattern = "https://HOST/CHANNEL", r"(https?://[^/]+)/(.+)"
+
+    def put(self, upload: Upload, advance: Advance) -> None:
+        headers = {
+            "Content-Length": upload.size,
+            "X-File-Name": upload.filename,
+            "X-File-SHA256": upload.sha256,
+        }
+        url = "{}/api/v1/upload/{}".format(*self.names)
+        self.client.send("POST", url, form(upload, advance, "file", {}, headers))
+
+
+class AnacondaServerPublisher(_TokenServer):
+    shape, pattern = "https://HOST/api/repo/CHANNEL", r"(.+/api/repo)/(.+)"
+
+    def put(self, upload: Upload, advance: Advance) -> None:
+        body = form(upload, advance, "content", {"filetype": "conda1", "size": upload.size})
+        self.client.send("POST", "{}/channels/{}/artifacts".format(*self.names), body)
+
+
+class AnacondaPublisher(Server):
+    shape = "https://conda.HOST/OWNER[/label/LABEL] or https://HOST/conda/OWNER"
+    pattern = r"(https?://conda\.[^/]+|.+/conda)/([^/]+)(?:/label/([^/]+))?"
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        top = self.names[0]
+        self._api = (
+            top.removesuffix("conda") + "api"
+            if top.endswith("/conda")
+            else top.replace("://conda.", "://api.", 1)
+        )
+        self.client.secrets[origin_of(self._api)] = self.client.secrets[origin_of(self.url)]
+
+    @staticmethod
+    def header(login: Login) -> dict[str, str]:
+        return {"Authorization": f"token {login.secret}"}
+
+    def put(self, upload: Upload, advance: Advance) -> None:
+        package = f"{self.names[1]}/{quote(upload.record['name'])}"
+        release = f"{package}/{quote(upload.record['version'])}"
+        # Private, because a vendor's licence rarely allows more. One that exists stays as it is.
+        about = {"public": False, "publish": False, "public_attrs": {"package_types": ["conda"]}}
+        self._ensure(f"package/{package}", about)
+        self._ensure(f"release/{release}", {"requirements": [], "announce": False})
+        file, labels = f"{release}/{quote(upload.name)}", [self.names[2] or "main"]
+        facts = {"attrs": dict(upload.record), "channels": labels, "sha256": upload.sha256}
+        answer = self.client.send(
+            "POST", f"{self._api}/stage/{file}", {"distribution_type": "conda", **facts}
+        )
+        try:
+            staged = answer.json()
+            url, fields, dist_id = staged["post_url"], {**staged["form_data"]}, staged["dist_id"]
+        except (ValueError, KeyError, TypeError):
+            raise SdkpackError(f"{self._api} is not Anaconda's API", "Check --to.") from None
+        md5 = base64.b64encode(bytes.fromhex(upload.md5)).decode()
+        fields |= {"Content-Length": upload.size, "Content-MD5": md5}
+        self.client.send("POST", url, form(upload, advance, "file", fields))
+        self.client.send("POST", f"{self._api}/commit/{file}", {"dist_id": dist_id})
+
+    def _ensure(self, path: str, facts: dict[str, object]) -> None:
+        if self.client.get(f"{self._api}/{path}") is None:
+            self.client.send("POST", f"{self._api}/{path}", facts, also=[409])

@@ -1,0 +1,148 @@
+"""Several builds at once, and the CI examples."""
+
+import json
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from support import daemons, standins
+from support.bundles import snapshot
+from support.programs import REPOSITORY, run
+
+MATRIX = """
+[[matrix]]
+sdk = ["cu118", "cu128"]
+without = "cudnn"
+format = "conda,tar"
+
+[[matrix]]
+sdk = "cu118,cu128"
+components = ["nvrtc"]
+source = "installer"
+format = ["conda", "tar"]
+"""
+
+
+@pytest.fixture
+def site(vendor):
+    newer = standins.make_runfile(vendor.cli.folder / "newer.run", standins.toolkit("12.8"))
+    vendor.server.files[newer.name] = newer.read_bytes()
+    file = {
+        "source": "installer",
+        "input": "toolkit",
+        "container": "makeself",
+        **standins.pin(newer),
+    }
+    table = vendor.cli.folder / "meta/cuda/12.8.1.toml"
+    standins.write_table(table, file | {"url": f"{vendor.server.url}/{newer.name}"})
+    (vendor.cli.folder / "sdkpack.toml").write_text(MATRIX)
+    vendor.cli.env["SDKPACK_CONFIG"] = None
+    return vendor
+
+
+def states(result):
+    return [build["state"] for build in result["builds"]]
+
+
+def test_a_matrix_fetches_once_and_a_rerun_builds_only_what_is_missing(cli, site):
+    planned = cli.json("--dry-run")
+    assert len({build["key"] for build in planned["builds"]}) == 4 and not site.server.requests
+    result = cli.json("--jobs", "4")
+    assert states(result) == ["built"] * 4 and result["key"] == planned["key"]
+    assert len(site.server.requests) == 2 and cli.json("verify", "dist/channel")["ok"]
+    os.unlink(result["builds"][1]["artifacts"][-1]["path"])
+    assert states(cli.json()) == ["reused", "built", "reused", "reused"]
+    shutil.rmtree(cli.cache / "blobs")
+    assert cli("--offline").stdout.count("  reused  cuda") == 4
+
+
+@pytest.mark.parametrize("executor", ["local", "debug"])
+@pytest.mark.parametrize("where", ["fetch", "build"])
+def test_a_failed_job_loses_no_other(cli, site, executor, where):
+    broken = standins.make_runfile(cli.folder / "broken.run", {"builds/EULA.txt": b""})
+    site.server.files["cuda.run"] = broken.read_bytes()
+    if where == "build":
+        site.pin_toolkit(**standins.pin(broken))
+    done = cli("--executor", executor, "--json", status=3 if where == "fetch" else 1)
+    result = json.loads(done.stdout)
+    assert states(result) == ["failed", "built"] * 2 and result["builds"][0]["hint"]
+    assert done.stderr.count("error: cuda 11.8.0") == 2
+
+
+def workers(process):
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
+    return [int(pid) for task in tasks for pid in task.read_text().split()]
+
+
+@pytest.mark.parametrize("victim", ["worker", "all"])
+def test_a_killed_job_and_ctrl_c(cli, site, victim):
+    process = cli.start("--json", "--jobs", "2")
+    while not (started := workers(process)):
+        time.sleep(0.01)
+    if victim == "worker":
+        os.kill(started[0], signal.SIGKILL)
+        assert states(json.loads(cli.finish(process, 1).stdout)) == ["failed"] + ["built"] * 3
+    else:
+        time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        cli.finish(process, 130)
+        assert not Path(f"/proc/{started[0]}").exists() and not list(cli.dist.glob(".*"))
+
+
+def test_real_slurm_gives_the_same_bytes(cli, site, tmp_path_factory):
+    cli("--out", "here")
+    cluster = daemons.slurm(tmp_path_factory.mktemp("slurm"))
+    done = cli("--offline", "--json", env={"SDKPACK_EXECUTOR": None}, prefix=cluster)
+    assert (
+        "Slurm jobs: 1, 2, 3, 4" in done.stderr and states(json.loads(done.stdout)) == ["built"] * 4
+    )
+    assert snapshot(cli.dist) == snapshot(cli.folder / "here")
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ('partition = "absent"', "Slurm refuses"),
+        pytest.param(
+            'chdir = "/"\noutput = "/dev/null/x"', "without a result", marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_a_slurm_job_that_is_refused_or_lost(cli, local, tmp_path_factory, option, expected):
+    (cli.folder / "s.toml").write_text(f"[executors.slurm]\n{option}\n")
+    options = ("--config", "s.toml", "--executor", "slurm", "--format", "tar")
+    cluster = daemons.slurm(tmp_path_factory.mktemp("slurm"))
+    assert expected in cli(*local, *options, prefix=cluster, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('[matrix]\nplatform = "linux-64"', "one of `sdk` and `lock`"),
+        ('[matrix]\nsdks = "cu118"', "sdks"),
+        ('[matrix]\nlock = "locks/*.json"', "no lock of the matrix"),
+        ('[matrix]\nsdk = ["cu118", "cu999"]', "cu999"),
+        ('executor = "slum"\n[matrix]\nsdk = "cu118"', "Did you mean slurm"),
+    ],
+)
+def test_a_bad_matrix(cli, text, expected):
+    (cli.folder / "s.toml").write_text(text)
+    assert expected in cli.refuses(2, "--config", "s.toml")
+
+
+def test_the_ci_examples(cli, site):
+    examples = REPOSITORY / "examples/ci"
+    run("actionlint", examples / "github.yml")
+    cli("fetch", "--out", "locks")
+    shutil.copy(examples / "sdkpack.toml", cli.folder)
+    assert states(cli.json("build", "--format", "conda")) == ["built"] * 4
+    assert (
+        states(cli.json("--lock", *cli.folder.glob("locks/*"), "--format", "conda"))
+        == ["reused"] * 4
+    )
+    job = yaml.safe_load((examples / "gitlab.yml").read_text())["toolkits"]
+    run("sh", "-n", input="\n".join(job["before_script"] + job["script"]))

@@ -1,0 +1,340 @@
+"""Publishing to a folder, real MinIO and Gitea, and mocks of the other servers."""
+
+import bz2
+import json
+import os
+import shutil
+import signal
+import ssl
+import time
+from pathlib import Path
+
+import boto3
+import pytest
+import requests
+import trustme
+from support import daemons, standins
+from support.bundles import Made, flip
+from support.channel_servers import KINDS, TOKEN, ChannelServer
+from support.daemons import PASSWORD
+from support.programs import CondaClient, as_user, with_tmpfs
+from support.servers import answer, basic
+
+from sdkpack.model import zstd
+
+LOGIN = {"SDKPACK_PUBLISH_USER": "ci", "SDKPACK_PUBLISH_PASSWORD": TOKEN}
+THEIRS = {"packages": {"theirs-1-0.tar.bz2": {"name": "theirs"}}, "removed": ["old"]}
+
+
+@pytest.fixture(scope="module")
+def channel(shared_cli, local):
+    return Path(shared_cli.json(*local, "--format", "conda")["channel"])
+
+
+@pytest.fixture(scope="module")
+def large(shared_cli):
+    """A package that takes several parts, and a while."""
+    files = standins.toolkit() | {"builds/libcublas/noise": standins.noise(40 << 20)}
+    archive = standins.make_tar(shared_cli.folder / "large.tar", files)
+    options = ("--sdk", "cu118", "--components", "cublas", "--allow-unpinned", "--format", "conda")
+    return Path(shared_cli.json(*options, "--installer", archive, "--out", "large")["channel"])
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    with daemons.minio(tmp_path_factory.mktemp("minio")) as url:
+        yield url
+
+
+class Folder:
+    def __init__(self, cli, request):
+        self.to = cli.folder / "share/a channel"
+        self.url = self.to.as_uri()
+
+    def get(self, name):
+        return (self.to / name).read_bytes() if (self.to / name).exists() else None
+
+    def put(self, name, content):
+        standins.write_folder(self.to, {name: content})
+
+
+class Bucket:
+    def __init__(self, cli, request):
+        endpoint, self.name = request.getfixturevalue("minio"), os.urandom(6).hex()
+        self.s3 = boto3.Session("admin", PASSWORD).client("s3", endpoint_url=endpoint)
+        self.s3.create_bucket(Bucket=self.name)
+        rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+        policy = {
+            "Version": "2012-10-17",
+            "Statement": [rule | {"Resource": f"arn:aws:s3:::{self.name}/*"}],
+        }
+        self.s3.put_bucket_policy(Bucket=self.name, Policy=json.dumps(policy))
+        self.to, self.url = f"s3://{self.name}/conda", f"{endpoint}/{self.name}/conda"
+        cli.env |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": "admin"}
+        cli.env["AWS_SECRET_ACCESS_KEY"] = PASSWORD
+
+    def get(self, name):
+        response = requests.get(f"{self.url}/{name}")
+        return response.content if response.ok else None
+
+    def put(self, name, content):
+        self.s3.put_object(Bucket=self.name, Key=f"conda/{name}", Body=content)
+
+
+class Raw:
+    def __init__(self, cli, request):
+        mock = ChannelServer("raw", request.getfixturevalue("new_server")())
+        self.to, self.url, self.get, self.put = (
+            f"raw+{mock.url}",
+            mock.url,
+            mock.files.get,
+            mock.files.__setitem__,
+        )
+        cli.env |= LOGIN
+
+
+@pytest.fixture(params=[Folder, Bucket, Raw])
+def store(request, cli):
+    return request.param(cli, request)
+
+
+def states(result):
+    return {file["state"] for file in result["files"]}
+
+
+def names(channel):
+    return {path.name for path in channel.glob("*/*.conda")}
+
+
+def assert_installs(cli, url):
+    client = CondaClient("micromamba", cli.folder / "home")
+    client("create", cli.folder / "env", url, "sdkpack-cuda")
+    assert cli.json("verify", "env")["ok"]
+
+
+def test_a_store_gets_a_channel_that_installs(cli, store, channel):
+    assert states(cli.json("publish", channel, "--to", store.to, "--dry-run")) == {"missing"}
+    assert store.get("noarch/repodata.json") is None
+    assert states(cli.json("publish", channel.parent, "--to", store.to, umask=0o077)) == {
+        "uploaded"
+    }
+    assert "0 uploaded" in cli("publish", channel, "--to", store.to).stdout
+    assert_installs(cli, store.url)
+    for path in cli.folder.glob("share/**/*"):
+        assert path.stat().st_mode & 0o044 == 0o044 and not path.name.startswith(".")
+
+
+def test_others_packages_stay_and_no_index_is_stale(cli, store, channel):
+    theirs = json.dumps(THEIRS).encode()
+    variants = {"repodata.json": bytes, "current_repodata.json": bytes}
+    variants |= {"repodata.json.bz2": bz2.decompress, "repodata.json.zst": zstd.decompress}
+    for name in (*variants, "repodata_shards.msgpack.zst", "cut-1-0.conda"):
+        store.put(f"linux-64/{name}", theirs)
+    cli("publish", channel, "--to", store.to)
+    for name, unpack in variants.items():
+        index = json.loads(unpack(store.get(f"linux-64/{name}")))
+        assert THEIRS.items() <= index.items() and index["packages.conda"].keys() == names(channel)
+    assert store.get("linux-64/repodata_shards.msgpack.zst") is None
+
+
+def test_a_taken_name_or_a_damaged_index_changes_no_index(cli, store, channel):
+    first, *_, last = sorted(channel.glob("linux-64/*.conda"))
+    store.put(f"linux-64/{last.name}", b"other")
+    assert "--build-number" in cli.refuses(3, "publish", channel, "--to", store.to)
+    assert store.get(f"linux-64/{first.name}") is None
+    store.put("linux-64/repodata.json", b'{"packages": {"cut')
+    assert "not a channel's index" in cli.refuses(3, "publish", first, "--to", store.to)
+    assert store.get("linux-64/repodata.json") == b'{"packages": {"cut'
+
+
+@pytest.mark.parametrize("kind", [Folder, Bucket])
+def test_eight_racing_publishers_lose_nothing(cli, request, channel, kind):
+    store, packages = kind(cli, request), sorted(channel.glob("*/*.conda"))
+    store.put("linux-64/repodata.json.bz2", bz2.compress(json.dumps(THEIRS).encode()))
+    assert len(packages) > 8
+    # With no time to try again, so that only the lock or the conditional write can help.
+    options = (packages[8], "--to", store.to, "--wait", "0")
+    for racer in [cli.start("publish", package, *options) for package in packages[:8]]:
+        cli.finish(racer)
+    for suffix, unpack in (("", bytes), (".zst", zstd.decompress), (".bz2", bz2.decompress)):
+        index = json.loads(unpack(store.get(f"linux-64/repodata.json{suffix}")))
+        assert index["packages.conda"].keys() == {package.name for package in packages[:9]}
+        assert index["packages"] == THEIRS["packages"]
+
+
+@pytest.mark.parametrize("kind", [Folder, Bucket])
+def test_a_kill_in_mid_upload_leaves_the_index_and_a_rerun_finishes(
+    cli, request, channel, large, kind
+):
+    store = kind(cli, request)
+    cli("publish", next(channel.glob("*/*nvrtc*")), "--to", store.to)
+    before, process = (
+        store.get("linux-64/repodata.json"),
+        cli.start("publish", large, "--to", store.to),
+    )
+
+    def under_way():
+        if kind is Bucket:
+            return store.s3.list_multipart_uploads(Bucket=store.name).get("Uploads")
+        return any(os.path.getsize(p) > 1 << 20 for p in store.to.glob(".*/draft") if p.exists())
+
+    while process.poll() is None and not under_way():
+        time.sleep(0.001)
+    process.kill()
+    cli.finish(process, -signal.SIGKILL)
+    assert store.get("linux-64/repodata.json") == before
+    cli("publish", large, "--to", store.to)
+    assert_installs(cli, store.url)
+    assert not list(cli.folder.glob("share/*/.*"))
+
+
+def test_wrong_keys_and_no_bucket(cli, request, channel):
+    store = Bucket(cli, request)
+    message = cli.refuses(
+        1, "publish", channel, "--to", store.to, env={"AWS_SECRET_ACCESS_KEY": TOKEN}
+    )
+    assert "Signature" in message and TOKEN not in message
+    assert "NoSuchBucket" in cli.refuses(1, "publish", channel, "--to", "s3://absent")
+    (cli.folder / "keys").write_text(f"\ufeffadmin:{PASSWORD}\r\n")
+    cli(
+        "publish",
+        channel,
+        "--to",
+        store.to,
+        "--credentials",
+        "keys",
+        env={"AWS_SECRET_ACCESS_KEY": TOKEN},
+    )
+
+
+def test_real_gitea(cli, channel, tmp_path_factory):
+    with daemons.gitea(tmp_path_factory.mktemp("gitea")) as server:
+        url = f"{server}/api/packages/ci/conda/gpu"
+        arguments = ("publish", channel, "--to", f"gitea+{url}")
+        message = cli.refuses(1, *arguments, env=LOGIN)
+        assert "401" in message and TOKEN not in message
+        (cli.folder / "netrc").write_text(f"machine 127.0.0.1 login ci password {PASSWORD}\n")
+        assert states(cli.json(*arguments, env={"NETRC": "netrc"})) == {"uploaded"}
+        assert states(cli.json(*arguments, env={"NETRC": "netrc"})) == {"present"}
+        assert_installs(cli, url)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_server(cli, new_server, channel, kind):
+    mock = ChannelServer(kind, server := new_server(), new_server())
+    login = LOGIN if kind in ("raw", "nexus") else {"SDKPACK_PUBLISH_TOKEN": TOKEN}
+    arguments = ("publish", channel, "--to", f"{kind}+{mock.url}/")
+    wrong = dict.fromkeys(login, "wr0ng")
+    message = cli.refuses(1, *arguments, env=wrong)
+    assert "401" in message and "wr0ng" not in message and not mock.files
+    mock.late, server.script = 4, [answer(503)]
+    assert states(cli.json(*arguments, env=login)) == {"uploaded"}
+    packages = [name for name in mock.order if name.startswith("linux-64/sdkpack")]
+    assert "-base-" in packages[0] and "/sdkpack-cuda-11.8" in packages[-1]
+    assert mock.order[: len(packages)] == packages
+    assert states(cli.json(*arguments, env=login)) == {"present"}
+    assert_installs(cli, mock.url)
+    mock.files[packages[1]] += b"\0"
+    mock.files = {name: content for name, content in mock.files.items() if "repodata" not in name}
+    assert "--build-number" in cli.refuses(3, *arguments, env=login)
+
+
+def test_a_lost_answer_an_index_that_never_comes_and_a_redirect(cli, new_server, channel):
+    mock, elsewhere = ChannelServer("nexus", server := new_server()), new_server()
+    package, lost = next(channel.glob("*/*nvrtc*")), []
+
+    def loses_an_answer(handler):
+        if handler.command == "PUT" and not lost:
+            lost.append(handler)
+            handler.reply = lambda *_: None
+        mock(handler)
+
+    server.always, mock.late = loses_an_answer, 1000
+    arguments = ("publish", package, "--to", f"nexus+{mock.url}")
+    assert "clients do not see" in cli.refuses(1, *arguments, "--wait", "0", env=LOGIN)
+    assert mock.files[f"linux-64/{package.name}"] == package.read_bytes()
+    server.always = answer(307, Location=f"{elsewhere.url}/x")
+    assert "moved to" in cli.refuses(1, *arguments, env=LOGIN)
+    assert elsewhere.requests and not any(h["Authorization"] for _, h in elsewhere.requests)
+
+
+@pytest.mark.parametrize("trusted_by", ["SDKPACK_CA_FILE", "SSL_CERT_FILE"])
+def test_a_company_ca_behind_a_proxy(cli, new_server, channel, trusted_by):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(cli.folder / "ca.pem")
+    mock, proxy = ChannelServer("raw", new_server(context)), new_server()
+    proxy.proxy_login = basic("me", PASSWORD)
+    env = LOGIN | {
+        "no_proxy": None,
+        "NO_PROXY": None,
+        "https_proxy": f"http://me:{PASSWORD}@{proxy.address}",
+    }
+    arguments = ("publish", channel, "--to", f"raw+{mock.url}")
+    message = cli.refuses(1, *arguments, env=env)
+    assert "--ca-file" in message and PASSWORD not in message
+    cli(*arguments, env=env | {trusted_by: cli.folder / "ca.pem"})
+    assert proxy.requests and "linux-64/repodata.json" in mock.files
+
+
+def test_a_bundle_as_packages_and_as_files(cli, bundler):
+    made = Made(bundler, "published", {}, "--split", "6M", "--format", "tar")
+    (cli.folder / "s.toml").write_text('[targets]\nSite = "inside"\n')
+    cli("publish", made.volumes[-1], "--to", "site", "--config", "s.toml")
+    assert_installs(cli, cli.folder / "inside")
+    (tarball,) = made.file.parent.glob("*.tar.zst")
+    cli("publish", made.file, tarball, "--as-files", "--to", "files")
+    expected = {path.name for path in (*made.volumes, made.manifest, tarball)}
+    assert set(os.listdir(cli.folder / "files")) == expected and len(made.volumes) > 1
+    assert "takes only packages" in cli.refuses(
+        2, "publish", tarball, "--to", "quetz+http://127.0.0.1:9/get/c"
+    )
+
+
+@pytest.mark.parametrize("damage", ["flipped", "cut", "lost", "unlisted"])
+def test_a_damaged_package_stops_everything(cli, channel, damage):
+    copy = shutil.copytree(channel, cli.folder / "copy")
+    package = next(copy.glob("*/*cublas*"))
+    flip(package, 100_000)
+    if damage == "cut":
+        os.truncate(package, 100_000)
+    elif damage != "flipped":
+        (package if damage == "lost" else package.with_name("repodata.json")).unlink()
+    assert package.name in cli.refuses(3, "publish", copy, "--to", "dist")
+
+
+def test_a_degraded_build_needs_a_word(cli, local):
+    lock = Path(cli.json(*local, "--format", "tree", "--out", "first")["lock"])
+    lock.write_text(json.dumps(json.loads(lock.read_text()) | {"degraded": True}))
+    made = cli.json("--lock", lock, *local[3:], "--format", "conda,tar,oci", "--out", "second")
+    for path in (made["channel"], *(artifact["path"] for artifact in made["artifacts"][-2:])):
+        assert "--allow-degraded" in cli.refuses(1, "publish", path, "--to", "dist")
+        cli("publish", path, "--to", "allowed", "--allow-degraded")
+
+
+@pytest.mark.parametrize(
+    ("to", "status", "expected"),
+    [
+        ("", 2, "empty"),
+        ("{closed}/c", 2, "KIND+"),
+        ("nexsus+{closed}/repository/c", 2, "Did you mean nexus"),
+        ("quetz+{closed}/c", 2, "https://HOST/get/CHANNEL"),
+        (f"raw+http://ci:{TOKEN}@127.0.0.1:9/c", 2, "process list"),
+        ("raw+{closed}/c", 1, "cannot reach"),
+        ("s3://bucket", 1, "cannot reach"),
+        ("/dev/null/c", 1, "cannot write"),
+    ],
+)
+def test_a_bad_target(cli, channel, closed_port, to, status, expected):
+    env = LOGIN | {"SDKPACK_RETRIES": "0"}
+    message = cli.refuses(
+        status, "publish", channel, "--to", to.format(closed=closed_port), env=env
+    )
+    assert expected in message and TOKEN not in message
+
+
+def test_a_read_only_or_full_folder(cli, channel):
+    assert "cannot write" in cli.refuses(1, "publish", channel, "--to", "c", prefix=as_user(60001))
+    small = with_tmpfs(cli.folder / "small", "size=200k")
+    assert "not enough space" in cli.refuses(1, "publish", channel, "--to", "small", prefix=small)
+    assert "repodata" not in (cli.folder / "small.left").read_text()
