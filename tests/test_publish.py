@@ -48,7 +48,7 @@ def minio(tmp_path_factory):
 
 class Folder:
     def __init__(self, cli, request):
-        self.to = cli.folder / "share/a channel"
+        self.to = cli.folder / "share/channel"
         self.url = self.to.as_uri()
 
     def get(self, name):
@@ -129,7 +129,8 @@ def test_others_packages_stay_and_no_index_is_stale(cli, store, channel):
     variants = {"repodata.json": bytes, "current_repodata.json": bytes}
     variants |= {"repodata.json.bz2": bz2.decompress, "repodata.json.zst": zstd.decompress}
     for name in (*variants, "repodata_shards.msgpack.zst", "cut-1-0.conda"):
-        store.put(f"linux-64/{name}", theirs)
+        pack = {"bz2": bz2.compress, "zst": zstd.compress}.get(name[-3:], bytes)
+        store.put(f"linux-64/{name}", pack(theirs))
     cli("publish", channel, "--to", store.to)
     for name, unpack in variants.items():
         index = json.loads(unpack(store.get(f"linux-64/{name}")))

@@ -60,6 +60,9 @@ class ChannelServer:
             name = re.fullmatch(self.upload, f"{handler.command} {path}")[1]
             getattr(self, f"take_{self.kind.replace('-', '_')}")(handler, name)
 
+    def head(self, handler):
+        handler.reply(200 if handler.path.removeprefix(self.top + "/") in self.files else 404)
+
     def read(self, name):
         subdir, _, filename = name.partition("/")
         if self.kind == "raw" or filename != "repodata.json":

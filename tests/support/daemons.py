@@ -51,8 +51,8 @@ def minio(folder):
 def gitea(folder):
     port, user = free_port(), as_user(60002) if os.geteuid() == 0 else []
     (folder / "app.ini").write_text(
-        f"RUN_USER = git\nWORK_PATH = {folder}\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\n"
-        "OFFLINE_MODE = true\nDISABLE_SSH = true\n[database]\nDB_TYPE = sqlite3\n"
+        f"RUN_USER = git\nWORK_PATH = {folder}\n[server]\nHTTP_ADDR = 127.0.0.1\n"
+        f"HTTP_PORT = {port}\nOFFLINE_MODE = true\nDISABLE_SSH = true\n[database]\nDB_TYPE = sqlite3\n"
         "[security]\nINSTALL_LOCK = true\nPASSWORD_HASH_ALGO = pbkdf2_v1\n"
         "[cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n"
     )
@@ -119,8 +119,8 @@ def sshd(folder):
         run("ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / name)
     (folder / "sshd_config").write_text(
         f"ListenAddress 127.0.0.1\nListenAddress 127.0.0.2\nHostKey {folder}/host\nPidFile none\n"
-        f"AuthorizedKeysFile {folder}/id.pub\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"
-        "Subsystem sftp internal-sftp\n"
+        f"AuthorizedKeysFile {folder}/id.pub\nStrictModes no\nUsePAM no\n"
+        "PasswordAuthentication no\nSubsystem sftp internal-sftp\n"
     )
     script = """
         mount -t tmpfs none /run; mkdir /run/sshd

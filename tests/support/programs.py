@@ -24,7 +24,7 @@ def run(program, *arguments, check=True, **options):
     command = [need(str(program)), *map(str, arguments)]
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
     done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
-    assert not check or done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
+    assert not check or done.returncode == 0, f"{done.stdout}\n{done.stderr}\n{command}"
     return done
 
 
@@ -76,7 +76,7 @@ class CondaClient:
             channel if isinstance(channel, str) else channel.as_uri(),
         ]
         program = [self.program] if network else ["unshare", "-rn", self.program]
-        return run(*program, verb, "-qy", "-p", prefix, *channels, *specs, env=self.env, **options)
+        return run(*program, verb, "-y", "-p", prefix, *channels, *specs, env=self.env, **options)
 
     def activated(self, prefix, script, *arguments):
         hook = "shell.bash hook" if self.name == "conda" else "shell hook -s bash"

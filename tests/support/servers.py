@@ -13,7 +13,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_HEAD(self):
-        self.reply(200)
+        getattr(self.server.always, "head", answer(200))(self)
 
     def do_GET(self):
         server = self.server

@@ -1,6 +1,5 @@
 """A build's bundle: getting the runtime that it carries."""
 
-import hashlib
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +12,6 @@ from sdkpack.model.emitting import Runtime
 from sdkpack.stages.emit import runtime
 from sdkpack.stages.fetch import fetch
 from sdkpack.store.cache import Cached
-
-_SHA256_BYTES = 32
 
 
 class NoRuntimeError(SdkpackError):
@@ -47,10 +44,8 @@ def prepare_runtime(blobs: Sequence[Blob], platform: str, site: Site) -> Runtime
     files = [fetched[blob.input] for blob in blobs]
     rules = hash_file(Path(runtime.__file__))
     key = f"runtime {rules} {zlib.ZLIB_RUNTIME_VERSION} {[file.sha256 for file in files]}"
-    # Trimming and compressing take seconds, so the result is kept, with its hash in front.
-    kept = site.cache.read_memo(key) or b""
-    part = kept[_SHA256_BYTES:]
-    if hashlib.sha256(part).digest() != kept[:_SHA256_BYTES]:
+    # Trimming and compressing take seconds, so the result is kept.
+    if (part := site.cache.read_memo(key)) is None:
         part = runtime.python_part([file.path for file in files], site.settings.jobs)
-        site.cache.write_memo(key, hashlib.sha256(part).digest() + part)
+        site.cache.write_memo(key, part)
     return Runtime([(file.path, file.sha256) for file in files], part)

@@ -3,20 +3,23 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from sdkpack.api.reusing import Earlier
 from sdkpack.api.site import Site
 from sdkpack.api.supplies import arriving_supply, whole_supply
 from sdkpack.api.vendor_signatures import check_vendor_signatures
 from sdkpack.installer.files import explain_full_disk, require_space
 from sdkpack.model import Job, Plan, SdkpackError, Staged
 from sdkpack.model.emitting import Runtime
+from sdkpack.model.reusing import ChangedError, Kept
 from sdkpack.stages import emit
 from sdkpack.stages.fetch import fetching
 from sdkpack.stages.fetch.downloads import Downloads
 from sdkpack.stages.layout import lay_out
+from sdkpack.stages.layout.reading import Reading
 from sdkpack.stages.layout.router import Router
 from sdkpack.store.cache import Cached
 
@@ -62,11 +65,33 @@ def make_while_fetching(task: Task, work: Path, site: Site) -> list[Staged] | No
 
 
 def _make(task: Task, downloads: Downloads | None, work: Path, site: Site) -> list[Staged]:
+    earlier = Earlier(task.plan, task.out, site.cache)
+    known = earlier.readings(kept := earlier.packages())
+    try:
+        staged, readings = _one_pass(task, downloads, kept, known, work, site)
+        if kept:
+            unread = f", and did not read {len(known)} of {len(readings)} inputs" * bool(known)
+            site.reporter.note(f"Kept {len(kept)} packages that had not changed{unread}")
+    except ChangedError as error:
+        site.reporter.note(f"Starting again, because {error} has changed after all")
+        staged, readings = _one_pass(task, downloads, {}, {}, work, site)
+    earlier.remember(staged, readings)
+    return staged
+
+
+def _one_pass(
+    task: Task,
+    downloads: Downloads | None,
+    kept: Mapping[str, Kept],
+    known: Mapping[str, Reading],
+    work: Path,
+    site: Site,
+) -> tuple[list[Staged], dict[str, Reading]]:
     plan, lock, files = task.plan, task.plan.lock, task.files
     sizes = {b.input: files[b.input].size if b.input in files else b.size or 0 for b in lock.blobs}
     least, usual = space_for(plan, sizes)
     require_space(task.out, least)
-    total = sum(sizes.values()) if all(sizes.values()) else None
+    total = sum(sizes[name] for name in sizes.keys() - known) if all(sizes.values()) else None
     with (
         explain_full_disk(task.out, usual),
         _attempt(work) as work,
@@ -79,13 +104,14 @@ def _make(task: Task, downloads: Downloads | None, work: Path, site: Site) -> li
             else whole_supply(blob, files[blob.input], advance)
             for blob in lock.blobs
         }
-        job = Job(plan, work, site.settings.jobs, cleanup, task.runtime)
+        supplies |= {name: replace(supplies[name], known=item) for name, item in known.items()}
+        job = Job(plan, work, site.settings.jobs, cleanup, task.runtime, kept=kept)
         emitters = {name: kind(job) for name, kind in emit.emitters_for(plan).items()}
         run = partial(lay_out, lock, supplies, [*emitters.values()], work, job.jobs, site.reporter)
-        manifest = downloads.alongside(run) if downloads else run()
+        manifest, readings = downloads.alongside(run) if downloads else run()
         for name, emitter in emitters.items():
             job.staged[name] = emitter.finish(manifest)
-    return [item for name in plan.formats for item in job.staged[name]]
+    return [item for name in plan.formats for item in job.staged[name]], readings
 
 
 @contextmanager

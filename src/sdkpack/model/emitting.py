@@ -2,6 +2,7 @@
 
 import os
 from abc import abstractmethod
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from sdkpack.installer.manifest import Entry, Manifest
 from sdkpack.model.lock import Lock
 from sdkpack.model.members import Sink, Write
 from sdkpack.model.plan import Artifact, Plan
+from sdkpack.model.reusing import Kept
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Staged:
     draft: Path
     artifact: Artifact
     merge_as: str = ""  # a folder whose files join others' files, recorded under this name
+    trace: str = ""  # with this, a later build may keep it
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Job:
     cleanup: ExitStack
     runtime: Runtime | None = None
     staged: dict[str, list[Staged]] = field(default_factory=dict)  # by format, as they finish
+    kept: Mapping[str, Kept] = field(default_factory=dict)  # by package
 
     @property
     def lock(self) -> Lock:

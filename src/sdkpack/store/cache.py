@@ -156,7 +156,8 @@ class Cache:
             with self._memo_path(key).open("rb") as stream:
                 # Another user of a shared cache cannot vouch for our files.
                 ours = not hasattr(os, "getuid") or os.fstat(stream.fileno()).st_uid == os.getuid()
-                return stream.read() if ours else None
+                digest, content = stream.read(hashlib.sha256().digest_size), stream.read()
+                return content if ours and hashlib.sha256(content).digest() == digest else None
         except OSError:
             return None
 
@@ -169,7 +170,7 @@ class Cache:
         with suppress(OSError, SdkpackError):
             self._folder("memos")
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            replace_file(path, content, 0o600)
+            replace_file(path, hashlib.sha256(content).digest() + content, 0o600)
 
     def _folder(self, name: str) -> Path:
         folder = self.root / name

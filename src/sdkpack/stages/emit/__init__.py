@@ -52,7 +52,7 @@ def commit(staged: Sequence[Staged], out: Path, reporter: Reporter) -> list[Arti
             elif item.draft.is_dir():
                 if _make_room(item.draft, artifact.path, reporter):
                     item.draft.replace(artifact.path)
-            elif not _is_there(artifact):
+            elif item.draft != artifact.path and not _is_there(artifact):
                 item.draft.replace(artifact.path)
     update_index(artifacts, out)
     return artifacts

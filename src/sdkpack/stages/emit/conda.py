@@ -3,12 +3,10 @@
 from abc import abstractmethod
 from contextlib import AbstractContextManager
 
-from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.installer.files import in_parallel
-from sdkpack.model import Emitter, Entry, Job, Manifest, Staged, Write, stage_file
+from sdkpack.model import Emitter, Entry, Job, Manifest, Staged, Write
 from sdkpack.stages.emit.component_packages import ComponentPackages
-from sdkpack.stages.emit.compressors import Zstd
-from sdkpack.stages.emit.conda_package import CondaPackage
+from sdkpack.stages.emit.conda_package import CondaPackage, Frames, KeptPackage, TracedPackage
 from sdkpack.stages.emit.packaging import Package
 from sdkpack.stages.emit.repack_packages import RepackPackages
 
@@ -34,16 +32,16 @@ class PackagesEmitter(Emitter):
 class CondaEmitter(PackagesEmitter):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._compressor = Zstd(job.lock.compression, job.jobs)
+        self._frames = Frames(job)
 
     def new_package(self, name: str, version: str) -> Package:
-        return CondaPackage(self.job, self._compressor, name, version)
+        kind = KeptPackage if name in self.job.kept else CondaPackage
+        return kind(self.job, self._frames, name, version)
 
     def finish(self, manifest: Manifest) -> list[Staged]:
         def stage(package: Package) -> Staged:
-            assert isinstance(package, CondaPackage)
-            name = f"{CHANNEL_FOLDER}/{manifest.platform}/{package.stem}.conda"
-            return stage_file(package.draft, "conda", name)
+            assert isinstance(package, TracedPackage)
+            return package.stage()
 
         # More threads than cores, because some wait for the disk.
         return in_parallel(stage, self.packaging.finish(manifest), self.job.jobs + 2)

@@ -1,51 +1,122 @@
 """One `.conda` file, written as its files stream past."""
 
+import dataclasses
 import hashlib
+from abc import abstractmethod
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.installer.text import dump_json
 from sdkpack.installer.writer import EPOCH
-from sdkpack.model import Job, Write, zstd
+from sdkpack.model import Artifact, Job, Staged, Write, stage_file, zstd
+from sdkpack.model.reusing import ChangedError
 from sdkpack.stages.emit.compressors import Zstd
 from sdkpack.stages.emit.packaging import Metadata, Package
 from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.stages.emit.zip_writer import ZipWriter
 
 
-class CondaPackage(Package):
-    def __init__(self, job: Job, compressor: Zstd, name: str, version: str) -> None:
+class Frames:
+    """The packages' one compressor. Turning to another package ends a frame."""
+
+    def __init__(self, job: Job) -> None:
+        self.compressor, self._owner = Zstd(job.lock.compression, job.jobs), ""
+
+    def turn_to(self, name: str) -> bool:
+        """Whether a new frame begins."""
+        if is_new := name != self._owner:
+            self.compressor.flush()
+            self._owner = name
+        return is_new
+
+
+class TracedPackage(Package):
+    """Hashes all that decides a package's bytes, without touching the files' content."""
+
+    def __init__(self, job: Job, frames: Frames, name: str, version: str) -> None:
         super().__init__(job, name, version)
-        self.draft = job.work / f"{name}.conda.part"
-        self._compressor = compressor
-        self._zip = ZipWriter(job.cleanup.enter_context(self.draft.open("xb")))
-        self._zip.add("metadata.json", b'{"conda_pkg_format_version": 2}')
-        self._zip.begin(f"pkg-{self.stem}.tar.zst")
-        self._tar = TarWriter(partial(compressor.write, self._zip.write))
+        self._frames, self._trace = frames, hashlib.sha256()
+
+    def note(self, *facts: object) -> None:
+        self._trace.update(ascii((self._frames.turn_to(self.name), facts)).encode())
+
+    def seal(self, metadata: Metadata) -> bytes:
+        """Returns paths.json."""
+        paths = sorted(self.paths, key=itemgetter("_path"))
+        self._trace.update(listing := msgspec.json.encode({"paths": paths, "paths_version": 1}))
+        self.note(metadata)
+        return listing
+
+    @abstractmethod
+    def stage(self) -> Staged: ...
+
+    @property
+    def place(self) -> str:
+        return f"{CHANNEL_FOLDER}/{self.job.lock.platform}/{self.stem}.conda"
+
+
+class KeptPackage(TracedPackage):
+    """An earlier build's file, if the same goes in."""
 
     def file(self, path: str, mode: int, size: int) -> AbstractContextManager[Write]:
+        self.note(path, mode, size)
+        return nullcontext(lambda _: None)
+
+    def link(self, path: str, target: str) -> None:
+        self.note(path, target)
+
+    def close(self, metadata: Metadata) -> None:
+        self.seal(metadata)
+        kept = self.job.kept[self.name]
+        if self._trace.hexdigest() != kept.trace:
+            raise ChangedError(self.name)
+        self.build = kept.path.stem.rpartition("-")[2]
+
+    def stage(self) -> Staged:
+        kept = self.job.kept[self.name]
+        artifact = Artifact("conda", Path(self.place), kept.sha256, kept.path.stat().st_size)
+        return Staged(kept.path, artifact, trace=kept.trace)
+
+
+class CondaPackage(TracedPackage):
+    def __init__(self, job: Job, frames: Frames, name: str, version: str) -> None:
+        super().__init__(job, frames, name, version)
+        self._draft = job.work / f"{name}.conda.part"
+        self._zip = ZipWriter(job.cleanup.enter_context(self._draft.open("xb")))
+        self._zip.add("metadata.json", b'{"conda_pkg_format_version": 2}')
+        self._zip.begin(f"pkg-{self.stem}.tar.zst")
+        self._tar = TarWriter(partial(frames.compressor.write, self._zip.write))
+
+    def file(self, path: str, mode: int, size: int) -> AbstractContextManager[Write]:
+        self.note(path, mode, size)
         return self._tar.file(path, mode, size)
 
     def link(self, path: str, target: str) -> None:
+        self.note(path, target)
         self._tar.link(path, target)
 
     def close(self, metadata: Metadata) -> None:
+        listing = self.seal(metadata)
         self._tar.end()
-        self._compressor.flush()
+        self._frames.compressor.flush()
         # Named by all that it holds, so one name can never stand for two contents.
         digest = hashlib.sha256(repr((self.job.lock.zstd, self._zip.written)).encode())
-        paths = sorted(self.paths, key=itemgetter("_path"))
-        listing = msgspec.json.encode({"paths": paths, "paths_version": 1})
         digest.update(self._info(metadata, listing))
         self.set_build(digest.hexdigest())
         self._zip.rename(f"pkg-{self.stem}.tar.zst")
         self._zip.add(f"info-{self.stem}.tar.zst", zstd.compress(self._info(metadata, listing), 3))
         self._zip.close()
+
+    def stage(self) -> Staged:
+        staged = stage_file(self._draft, "conda", self.place)
+        return dataclasses.replace(staged, trace=self._trace.hexdigest())
 
     def _index(self, metadata: Metadata) -> dict[str, Any]:
         return {

@@ -15,6 +15,7 @@ from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
 from sdkpack.stages.layout import additions, checks
 from sdkpack.stages.layout.assembly import assemble
 from sdkpack.stages.layout.intake import Intake, Supply, within_limits
+from sdkpack.stages.layout.reading import Reading
 from sdkpack.stages.layout.spool import Spooler
 from sdkpack.stages.layout.tree import Tree
 from sdkpack.stages.layout.windows_names import WindowsNames
@@ -31,8 +32,8 @@ def lay_out(
     scratch: Path,
     threads: int,
     reporter: Reporter,
-) -> Manifest:
-    """Feeds the sinks every entry of the tree. `supplies` is keyed by input."""
+) -> tuple[Manifest, dict[str, Reading]]:
+    """Feeds the sinks every entry of the tree. `supplies` and the readings are keyed by input."""
     windows = WindowsNames() if lock.for_windows else None
     tree = Tree(sinks, windows)
     intakes = [(blob, Intake(lock, blob, tree, scratch)) for blob in lock.blobs if not blob.carried]
@@ -40,14 +41,14 @@ def lay_out(
     if lock.layout.assembly:
         facts |= assemble(lock, supplies, intakes, tree, scratch, reporter)
     else:
-        _take_in([(supplies[blob.input], intake) for blob, intake in intakes], scratch, threads)
+        _take_in([(supplies[b.input], intake) for b, intake in intakes], tree, scratch, threads)
     for blob in (blob for blob in lock.blobs if blob.carried):
         additions.add_carried(tree, blob, supplies[blob.input].whole())
     if windows:
         windows.check()
-    if bare := [supplies[b.input].name for b, intake in intakes if not intake.licenses]:
+    if bare := [supplies[b.input].name for b, intake in intakes if not intake.reading.licenses]:
         reporter.warn(f"no licence text is where the recipe expects one in {some(bare, 3)}")
-    outline = {folder for _, intake in intakes for folder in intake.outline}
+    outline = {folder for _, intake in intakes for folder in intake.reading.outline}
     components = checks.present_components(lock, tree, outline, reporter)
     additions.add_activation(tree, lock)
     additions.add_texts(tree, lock, components)
@@ -55,18 +56,20 @@ def lay_out(
     for component in components:
         for blob, intake in intakes:
             if component.name in intake.router.components:
-                additions.add_licenses(tree, component.name, blob.filename, intake.licenses)
+                additions.add_licenses(tree, component.name, blob.filename, intake.reading.licenses)
         additions.add_pkgconfig(tree, lock, component)
     tree.drop_dangling_links()
     for component in components:
         checks.check_required(lock, tree, component)
         checks.check_companion(lock, tree, component)
-    texts = {path: text for _, intake in intakes for path, text in intake.path_files.items()}
+    texts = {
+        path: text for _, intake in intakes for path, text in intake.reading.path_files.items()
+    }
     for rule in lock.layout.path_files:
         if rule.path in texts:
             checks.check_path_file(tree, rule, texts[rule.path])
     tree.send_links()
-    return Manifest(
+    manifest = Manifest(
         sdk=lock.sdk,
         version=lock.version,
         platform=lock.platform,
@@ -79,12 +82,16 @@ def lay_out(
         files=[tree.entries[path] for path in sorted(tree.entries)],
         proof=lock.proof or Proof(),
     )
+    return manifest, {blob.input: intake.reading for blob, intake in intakes}
 
 
-def _take_in(inputs: Sequence[tuple[Supply, Intake]], scratch: Path, threads: int) -> None:
+def _take_in(
+    inputs: Sequence[tuple[Supply, Intake]], tree: Tree, scratch: Path, threads: int
+) -> None:
     streams = [within_limits(supply.open_members()) for supply, _ in inputs]
     # The first is due at once. The others' turn comes in order, so the bytes never vary.
-    ahead = [number for number, (supply, _) in enumerate(inputs) if number and supply.slow]
+    unknown = [number for number, (supply, _) in enumerate(inputs) if not supply.known]
+    ahead = [number for number in unknown[1:] if inputs[number][0].slow]
     has_room = free_space(scratch) > _SPOOL_ROOM * sum(supply.size for supply, _ in inputs)
     with closing(Spooler(scratch, threads)) as spooler:
         for number in ahead if has_room and threads > 1 else ():
@@ -92,7 +99,11 @@ def _take_in(inputs: Sequence[tuple[Supply, Intake]], scratch: Path, threads: in
             streams[number] = spooler.start(str(number), streams[number], wanted)
         for (supply, intake), members in zip(inputs, streams, strict=True):
             with blaming(supply.name):
-                intake.run(members, supply.open_members)
+                if supply.known:
+                    intake.reading = supply.known
+                    supply.known.replay(tree)
+                else:
+                    intake.run(members, supply.open_members)
 
 
 def _input(blob: Blob, size: int) -> Input:

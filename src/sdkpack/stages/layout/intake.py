@@ -13,8 +13,10 @@ from sdkpack.installer.files import human_size, read_chunks
 from sdkpack.installer.paths import clean_path, follow, parents
 from sdkpack.installer.writer import normal_mode
 from sdkpack.model import Blob, Chunk, Entry, IntegrityError, Lock, Member, Members, SdkpackError
+from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
 from sdkpack.model.platforms import ELF_MACHINES
+from sdkpack.stages.layout.reading import Reading
 from sdkpack.stages.layout.router import Place, Router
 from sdkpack.stages.layout.tree import RECIPE_HINT, Tree
 
@@ -33,6 +35,7 @@ class Supply:
     container: str
     open_members: Callable[[], Members]
     slow: bool = False
+    known: Reading | None = None  # stands in for reading it
 
 
 class Intake:
@@ -49,9 +52,7 @@ class Intake:
         self._links: dict[str, str] = {}
         self._links_to_copy: list[str] = []  # a tree for Windows has no links
         self.router = Router(lock, blob.input)
-        self.licenses: dict[str, bytes] = {}  # by member
-        self.path_files: dict[str, bytes] = {}  # by place in the tree
-        self.outline: set[str] = set()  # the upper folders, for error messages
+        self.reading = Reading()
 
     def needs_content(self, member: Member) -> bool:
         name = clean_path(member.path)
@@ -74,19 +75,19 @@ class Intake:
             return member
         member = self._weigh_evidence(member, name)
         if matches(name, self._lock.layout.licenses):
-            self.licenses[name] = text_of(member)
-            return dataclasses.replace(member, content=[self.licenses[name]])
+            self.reading.licenses[name] = text_of(member)
+            return dataclasses.replace(member, content=[self.reading.licenses[name]])
         return member
 
     def _take(self, member: Member, name: str) -> None:
         if member.kind == "folder" or not name:
             return
-        self.outline.add("/".join(name.split("/")[:2]))
+        self.reading.outline.add("/".join(name.split("/")[:2]))
         member = self._weigh_evidence(member, name)
         if member.kind == "link":
             self._links[name] = member.target
         if member.kind == "file" and matches(name, self._lock.layout.licenses):
-            self.licenses[name] = text_of(member)
+            self.reading.licenses[name] = text_of(member)
         elif (place := self.router.wanted(name)) is None:
             return
         elif member.kind == "file":
@@ -97,7 +98,9 @@ class Intake:
             if (target := self.router.link_target(name, member.target, place)) is None:
                 return
             link = Entry(place.path, place.component, "link", 0o777, target=target)
-            self._tree.add_link(dataclasses.replace(link, blob=self._blob.filename, member=name))
+            link = dataclasses.replace(link, blob=self._blob.filename, member=name)
+            self._tree.add_link(link)
+            self.reading.entries.append(link)
         elif member.kind == "hardlink":
             self._hard_links[clean_path(member.target)].append(name)
         else:
@@ -121,11 +124,26 @@ class Intake:
                 text, count = re.subn(pattern, replacement.replace(b"\\", rb"\\"), text)
                 reasons += [edit.why] if count else []
             if is_path_file:
-                self.path_files[place.path] = text
+                self.reading.path_files[place.path] = text
             entry = dataclasses.replace(entry, size=len(text), edit="; ".join(reasons))
             content = [text]
+        if place.component == BASE and entry.size <= MAX_TEXT_BYTES:
+            self.reading.contents[place.path] = b"".join(content)
+            content = [self.reading.contents[place.path]]
         self._tree.add_file(entry, content)
         self._check_machine(name, place.path)
+        self._note(entry)
+
+    def _note(self, entry: Entry) -> None:
+        if (taken := self._tree.entries.get(entry.path)) is None:
+            return
+        # The path may have an earlier owner, whose content is the same.
+        is_ours = (taken.blob, taken.member) == (entry.blob, entry.member)
+        self.reading.entries.append(
+            taken if is_ours else dataclasses.replace(entry, sha256=taken.sha256)
+        )
+        if elf := self._tree.elves.get(entry.path):
+            self.reading.elves[entry.path] = elf
 
     def _check_machine(self, name: str, path: str) -> None:
         layout, elf = self._lock.layout, self._tree.elves.get(path)

@@ -52,6 +52,17 @@ class Tree:
         if elf := probe.result():
             self.elves[entry.path] = elf
 
+    def add_unread(self, entry: Entry, elf: Elf | None) -> None:
+        """A file whose hash is known, and whose content no sink wants."""
+        if entry.path in self.entries:
+            self._repeat(entry)
+            return
+        for sink in self._sinks:
+            with sink.file(entry):
+                pass
+        self.entries[entry.path] = entry
+        self.elves |= {entry.path: elf} if elf else {}
+
     def add_text(self, path: str, component: str, text: str) -> None:
         content = text.encode()
         self.add_file(Entry(path, component, size=len(content)), [content])

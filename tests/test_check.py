@@ -1,0 +1,129 @@
+"""`check`, on NVIDIA's real files and on each kind of damage."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import default_work
+from support import hosts, standins
+from support.bundles import flip, sdkctl, sh
+from support.cuda import PROJECT
+from support.hosts import NVIDIA, nvidia_smi, script
+from support.programs import run
+from support.standins import TARGET
+
+REAL = ("--sdk", "cu130", "--source", "wheels", "--format", "tree")
+
+
+def states(result):
+    return [(finding["topic"], finding["state"]) for finding in result["findings"]]
+
+
+def failures(result):
+    return " ".join(
+        f"{f['topic']}: {f['detail']}" for f in result["findings"] if f["state"] == "failed"
+    )
+
+
+@pytest.fixture(scope="module")
+def built(shared_cli):
+    shared_cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **shared_cli.registries}
+    return shared_cli.json(
+        *REAL, "--components", "nvcc,nvrtc", "--check", **hosts.host(shared_cli.folder)
+    )
+
+
+@pytest.fixture
+def tree(built, tmp_path):
+    return shutil.copytree(built["artifacts"][0]["path"], tmp_path / "a tree", symlinks=True)
+
+
+def test_the_real_compiler_passes_and_what_was_not_tried_is_skipped(built):
+    assert states(built["check"]) == [
+        *(("files", "ok"), ("libraries", "ok")),
+        *(("compile squares.cu", "ok"), ("run squares.cu", "skipped")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("damage", "name", "expected"),
+    [
+        (os.unlink, "nvvm/bin/cicc", "compile squares.cu: the compiler failed"),
+        (os.unlink, f"{TARGET}/include/crt/host_config.h", "host_config.h: No such file"),
+        (
+            lambda path: os.truncate(path, 4000),
+            f"{TARGET}/lib/libnvrtc.so.13",
+            "libraries: libnvrtc",
+        ),
+        (lambda path: path.chmod(0o644), "bin/ptxas", "Permission denied"),
+        (lambda path: flip(path, 1000), "nvvm/libdevice/libdevice.10.bc", "is changed"),
+        (lambda path: (path.unlink(), path.symlink_to("lost")), "lib64", "is changed"),
+    ],
+    ids=["lost tool", "lost header", "cut library", "mode", "flipped bit", "link"],
+)
+def test_damage_is_named(cli, tree, damage, name, expected):
+    damage(tree / name)
+    said = failures(cli.json("check", tree, status=3, **hosts.host(cli.folder)))
+    assert f"files: {name} is " in said and expected in said
+
+
+def test_a_device_that_does_not_work_fails_the_real_program(cli, tree):
+    there = hosts.host(cli.folder, NVIDIA, {"nvidia-smi": nvidia_smi("580.95.05", "9.0")})
+    said = failures(cli.json("check", tree, status=1, **there))
+    assert said.startswith("run squares.cu: it failed with status 1: error: counting devices")
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [("echo sum 5559680", ""), ("echo sum 0", "wrong result: sum 0"), ("kill -SEGV $$", "crashed")],
+)
+def test_the_devices_result_is_compared(cli, build_from, program, expected):
+    nvcc = script(f"printf '#!/bin/sh\\n%s' '{program}' >program; chmod +x program")
+    tree = cli.tree(*build_from(standins.toolkit() | {"builds/cuda_nvcc/bin/nvcc": nvcc}))
+    there = hosts.host(cli.folder, NVIDIA, {"nvidia-smi": nvidia_smi(), "g++": script("echo 11")})
+    result = cli.json("check", tree, status=int(bool(expected)), **there)
+    assert expected in failures(result)
+    assert states(result)[-1] == ("run squares.cu", "failed" if expected else "ok")
+
+
+def test_sound_files_whose_needs_are_lost_or_shadowed(cli, build_from):
+    (cli.folder / "libabsent.so").write_bytes(standins.library("libabsent.so"))
+    needy = standins.library(
+        "libcublasLt.so.11", "-Wl,--no-as-needed", f"-L{cli.folder}", "-labsent"
+    )
+    files = standins.toolkit() | {f"builds/libcublas/{TARGET}/lib/libcublasLt.so.11": needy}
+    arguments = (*build_from(files), "--components", "runtime", "--format", "conda", "--check")
+    assert "libcublasLt.so.11: libabsent.so is not found" in cli(*arguments, status=1).stdout
+    assert cli.json(*arguments, env={"LD_LIBRARY_PATH": cli.folder})["check"]["ok"]
+
+
+def test_a_tree_for_another_platform_is_not_tried(real):
+    result = real.json(*REAL, "--components", "nvtx", "--platform", "linux-aarch64", "--check")
+    assert {state for _, state in states(result["check"])[1:]} == {"skipped"}
+
+
+def test_bandwidth_and_a_cmake_project_build_with_the_real_nvcc(real):
+    standins.write_folder(real.folder / "project", PROJECT)
+    tree = real.tree(*REAL[:4], "--components", "nvcc", "--carry", "project")
+    (real.folder / "b.toml").write_text(
+        "[project]\ncommand = ['{build}/kernel']\npattern = 'by (?P<release>.*)'\n"
+    )
+    there = hosts.host(real.folder)
+    (built,) = real.json("bench", tree, "bandwidth", "--build-only", **there)["results"]
+    assert "nv_fatbin" in run("readelf", "-S", Path(built["detail"], "source/program")).stdout
+    (ran,) = real.json("bench", tree, "--settings", "b.toml", **there)["results"]
+    assert ran["summary"]["release"]["median"] == 13.0
+    assert "Building" not in real("bench", tree, "--settings", "b.toml", **there).stderr
+    assert real.json("verify", tree)["ok"]
+
+
+@pytest.mark.slow
+def test_the_whole_cu130_tree_and_the_cu118_bundle_pass(real):
+    result = real.json(*REAL, "--check")["check"]
+    assert {("libraries", "ok"), ("compile squares.cu", "ok")} <= set(states(result))
+    bundle = real.json("--sdk", "cu118", "--format", "bundle")["artifacts"][0]["path"]
+    sh(bundle, "--prefix", real.folder / "p")
+    result = json.loads(sdkctl(real.folder / "p", "check", "--json").stdout)
+    assert states(result)[:2] == [("files", "ok"), ("libraries", "ok")]
