@@ -107,11 +107,12 @@ MOCK_RUNTIME = b"""
 #include <cstring>
 enum cudaError_t { cudaSuccess };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToDevice, cudaMemcpyDeviceToHost };
-#define CALL(name, parameters, body) inline cudaError_t cuda##name parameters { body; return cudaSuccess; }
+#define CALL(name, takes, body) inline cudaError_t cuda##name takes { body; return cudaSuccess; }
 inline const char *cudaGetErrorString(cudaError_t) { return ""; }
 CALL(GetDeviceCount, (int *n), *n = 2) CALL(SetDevice, (int), ) CALL(DeviceSynchronize, (), )
 CALL(Malloc, (void **p, size_t n), *p = calloc(n, 1)) CALL(Free, (void *p), free(p))
-CALL(Memcpy, (void *a, void *b, size_t n, int kind, int = 0), if (kind < 2 || !getenv("BROKEN")) memcpy(a, b, n))
+CALL(Memcpy, (void *a, void *b, size_t n, int kind, int = 0),
+     if (kind < 2 || !getenv("BROKEN")) memcpy(a, b, n))
 #define cudaMemcpyAsync cudaMemcpy
 #define cudaMallocHost cudaMalloc
 #define cudaFreeHost cudaFree

@@ -10,8 +10,8 @@ import pytest
 from support import cann, hosts, standins
 from support.bundles import Made, sdkctl, sh
 from support.hosts import AMD, ASCEND, NVIDIA, npu_smi, nvidia_smi, rocm_smi, script
-from support.programs import run
-from support.standins import TARGET
+from support.programs import need, run
+from support.standins import TARGET, Link
 
 from sdkpack import api
 
@@ -65,13 +65,14 @@ def about(topic, result):
 @pytest.mark.parametrize("name", HOSTS)
 def test_a_recorded_host_against_a_lock(cli, name):
     wanted, nodes, tool, expected = HOSTS[name]
-    tools = {"g++": script("echo 11")}
+    tools = {"g++": script("echo 11")} | {n: Link(need(n)) for n in ("cat", "sleep")}
     tools |= (
         {{"cu": "nvidia-smi", "ca": "npu-smi", "ro": "rocm-smi"}[wanted["sdk"][:2]]: tool}
         if tool
         else {}
     )
     there = hosts.host(cli.folder, nodes, tools)
+    there["env"]["PATH"] = cli.folder / "tools"
     cli("doctor", "--save", "host.json", "--probe-timeout", "2" if tool is HUNG else "60", **there)
     lock = api.plan(api.Request(**wanted), api.Settings()).lock
     (cli.folder / "lock.json").write_bytes(lock.to_bytes())

@@ -16,9 +16,11 @@ PROGRAMS = Path(sys.executable).parent
 PLAY = """
 - hosts: all
   gather_facts: false
+  environment: {PATH: "{{ sdkpack_root }}-tools:/usr/bin:/bin"}
   roles: [sdkpack.fleet.sdk]
   post_tasks:
-    - ansible.builtin.debug: {msg: "generation {{ ansible_facts.sdkpack_cuda.current.number | default(0) }}"}
+    - ansible.builtin.debug:
+        msg: "generation {{ ansible_facts.sdkpack_cuda.current.number | default(0) }}"
 """
 
 
@@ -43,10 +45,7 @@ def play(tmp_path):
         REPOSITORY / "ansible/sdkpack/fleet",
         env=env,
     )
-    (tmp_path / "play.yml").write_text(
-        PLAY
-        + f"  environment: {{PATH: '{tmp_path}/{{{{ inventory_hostname }}}}-tools:/usr/bin:/bin'}}\n"
-    )
+    (tmp_path / "play.yml").write_text(PLAY)
     (tmp_path / "hosts").write_text(
         "".join(
             f"{name} ansible_host=127.0.0.{n} sdkpack_root={tmp_path}/{name}\n"

@@ -201,7 +201,7 @@ def test_builds_into_one_folder_at_once_lose_nothing(cli, local):
 def test_an_interrupted_build_shows_nothing_and_a_second_run_finishes(cli, build_from, how):
     arguments = build_from(standins.toolkit() | {"builds/libcublas/big": noise(60_000_000)})
     process = cli.start(*arguments, *EVERY_FORMAT, "--compression", "small")
-    while not list(cli.dist.glob(".*/tree/big")):
+    while not list(cli.dist.glob(".*/*/tree/big")):
         assert process.poll() is None
         time.sleep(0.005)
     process.send_signal(how)

@@ -38,7 +38,7 @@ def test_another_cudnn_leaves_the_runfile_unread(bundler, local, other_cudnn, mo
     bundler(*local)
     before = {path: path.stat() for path in bundler.dist.glob("channel/*/*.conda")}
     said = rebuilt(bundler, *local[:-1], other_cudnn)
-    assert "Kept 5 packages that had not changed, and did not read 1 of 2 inputs" in said
+    assert "Kept 8 packages that had not changed, and did not read 1 of 2 inputs" in said
     assert all(path.stat().st_ctime_ns == old.st_ctime_ns for path, old in before.items())
     monkeypatch.setattr(MakeselfExtractor, "nested_members", None)
     request = api.Request(
@@ -50,8 +50,8 @@ def test_another_cudnn_leaves_the_runfile_unread(bundler, local, other_cudnn, mo
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ("--components all", "Kept 6 packages that had not changed, and did not read 1 of 2"),
-        ("--format tar", "Kept 6 packages that had not changed\n"),
+        ("--components all", "Kept 9 packages that had not changed, and did not read 1 of 2"),
+        ("--format tar", "Kept 9 packages that had not changed\n"),
         ("--compression fast", None),
         ("--build-number 1", None),
     ],
@@ -65,7 +65,7 @@ def test_what_another_option_keeps(cli, local, change, expected):
 def test_a_damaged_package_or_memo_is_not_trusted(cli, local):
     cli(*local, "--format", "conda")
     flip(next(cli.dist.glob("channel/*/*cublas*")), 1000)
-    assert "Kept 5 " in rebuilt(cli, *local, "--format", "conda")
+    assert "Kept 8 " in rebuilt(cli, *local, "--format", "conda")
     for memo in cli.cache.glob("memos/*/*"):
         flip(memo, -9)
     assert "Kept" not in rebuilt(cli, *local, "--format", "conda")

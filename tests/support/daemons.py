@@ -52,7 +52,8 @@ def gitea(folder):
     port, user = free_port(), as_user(60002) if os.geteuid() == 0 else []
     (folder / "app.ini").write_text(
         f"RUN_USER = git\nWORK_PATH = {folder}\n[server]\nHTTP_ADDR = 127.0.0.1\n"
-        f"HTTP_PORT = {port}\nOFFLINE_MODE = true\nDISABLE_SSH = true\n[database]\nDB_TYPE = sqlite3\n"
+        f"HTTP_PORT = {port}\nOFFLINE_MODE = true\nDISABLE_SSH = true\n"
+        "[database]\nDB_TYPE = sqlite3\n"
         "[security]\nINSTALL_LOCK = true\nPASSWORD_HASH_ALGO = pbkdf2_v1\n"
         "[cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n"
     )
