@@ -82,6 +82,7 @@ def workers(process):
 def test_a_killed_job_and_ctrl_c(cli, site, victim):
     process = cli.start("--json", "--jobs", "2")
     while not (started := workers(process)):
+        assert process.poll() is None
         time.sleep(0.01)
     if victim == "worker":
         os.kill(started[0], signal.SIGKILL)
