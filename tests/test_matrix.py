@@ -132,7 +132,7 @@ def test_a_slurm_job_that_is_refused_or_lost(cli, local, tmp_path_factory, optio
 )
 def test_a_bad_matrix(cli, text, expected):
     (cli.folder / "s.toml").write_text(text)
-    assert expected in cli.refuses(2, "--config", "s.toml")
+    assert expected in cli.refuses(2, "--config", "s.toml", env={"SDKPACK_EXECUTOR": None})
 
 
 def test_the_ci_examples(cli, site):
