@@ -6,9 +6,10 @@ The payload is CUDA 11.8 with cuDNN from NVIDIA's wheels. Rollback is timed too.
 import json
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
-from harness import SDKPACK, Measure, measure, parse_options, peer, summary, warm
+from harness import SDKPACK, Measure, measure, parse_options, peer, print_table, take_turns, warm
 
 
 def build(work: Path, *options: str) -> dict[str, Path]:
@@ -47,22 +48,19 @@ def main() -> None:
         "constructor": ["sh", constructors_installer(work, full["conda"]), "-b", "-p", prefix],
         "sdkpack": ["sh", full["bundle"], "--prefix", prefix],
     }
-    runs: dict[str, list[Measure]] = {name: [] for name in contestants}
-    for _ in range(options.runs):
-        for name, command in contestants.items():
-            shutil.rmtree(prefix, ignore_errors=True)
-            warm(Path(command[1]))
-            runs[name].append(measure(command, log, home))
-            subprocess.run([*SDKPACK, "verify", prefix], check=True, stdout=subprocess.DEVNULL)
-            print(f"{name}: {runs[name][-1].wall_s:.1f} s", flush=True)
+
+    def one_run(name: str) -> Measure:
+        shutil.rmtree(prefix, ignore_errors=True)
+        warm(Path(contestants[name][1]))
+        result = measure(contestants[name], log, home)
+        subprocess.run([*SDKPACK, "verify", prefix], check=True, stdout=subprocess.DEVNULL)
+        return result
+
+    results = take_turns({name: partial(one_run, name) for name in contestants}, options.runs)
     measure(["sh", slim["bundle"], "--prefix", prefix], log)
     rollback = measure([prefix / "bin/sdkctl", "rollback"], log)
-    print(f"\n{options.runs} runs")
-    print("| Tool | Wall s | CPU s | Peak MiB | File MB |\n|---|---|---|---|---|")
-    results = {name: summary(measures) for name, measures in runs.items()}
-    for name, m in results.items():
-        size = Path(contestants[name][1]).stat().st_size / 1e6
-        print(f"| {name} | {m.wall_s:.1f} | {m.cpu_s:.1f} | {m.peak_mib:.0f} | {size:.0f} |")
+    sizes = {name: Path(words[1]).stat().st_size / 1e6 for name, words in contestants.items()}
+    print_table(results, {"File MB": sizes})
     speed = results["constructor"].wall_s / results["sdkpack"].wall_s
     print(f"\nsdkpack is {speed:.2f} times as fast; a rollback takes {rollback.wall_s:.2f} s")
     for folder in (prefix, work / "constructor", work / "bundle-dist"):

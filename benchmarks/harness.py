@@ -6,13 +6,15 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
 SDKPACK = (sys.executable, "-m", "sdkpack")
+CORES = len(os.sched_getaffinity(0))
+Command = Sequence[str | Path]
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def warm(*paths: Path) -> None:
     os.sync()
 
 
-def measure(command: Sequence[str | Path], log: Path, env: Mapping[str, str] = {}) -> Measure:
+def measure(command: Command, log: Path, env: Mapping[str, str] = {}) -> Measure:
     with log.open("wb") as output:
         start = time.monotonic()
         process = subprocess.Popen(command, stdout=output, stderr=output, env={**os.environ, **env})
@@ -72,3 +74,27 @@ def summary(measures: Sequence[Measure]) -> Measure:
         statistics.median(m.cpu_s for m in measures),
         max(m.peak_mib for m in measures),
     )
+
+
+def take_turns(contestants: Mapping[str, Callable[[], Measure]], runs: int) -> dict[str, Measure]:
+    """Turns, so that a slow spell of the machine falls on all alike."""
+    measures: dict[str, list[Measure]] = {name: [] for name in contestants}
+    for _ in range(runs):
+        for name, contestant in contestants.items():
+            measures[name].append(contestant())
+            print(f"{name}: {measures[name][-1].wall_s:.1f} s", flush=True)
+    print(f"\n{CORES} cores, {runs} runs")
+    return {name: summary(each) for name, each in measures.items()}
+
+
+def print_table(results: Mapping[str, Measure], more: Mapping[str, Mapping[str, float]]) -> None:
+    """`more` has further columns, by heading and contestant."""
+    print(f"| | {' | '.join(['Wall s', 'CPU s', 'Peak MiB', *more])} |")
+    for name, m in results.items():
+        cells = [f"{m.wall_s:.1f}", f"{m.cpu_s:.1f}", f"{m.peak_mib:.0f}"]
+        cells += [f"{column[name]:.1f}" if name in column else "" for column in more.values()]
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+def channel_mb(folder: Path) -> float:
+    return sum(package.stat().st_size for package in folder.rglob("*.conda")) / 1e6

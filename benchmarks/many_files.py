@@ -4,14 +4,25 @@ Then ten times the files. The contents are made up: text like source code, and s
 """
 
 import json
-import os
 import random
 import shutil
 import subprocess
 import sysconfig
+from functools import partial
 from pathlib import Path
 
-from harness import SDKPACK, Measure, measure, parse_options, peer, summary, warm
+from floor import floor_s
+from harness import (
+    CORES,
+    SDKPACK,
+    Measure,
+    measure,
+    parse_options,
+    peer,
+    print_table,
+    take_turns,
+    warm,
+)
 
 FILES = 25_000
 _PARTS = 5
@@ -55,7 +66,7 @@ def stand_in(work: Path, count: int) -> Path:
 
 def main() -> None:
     options = parse_options(__doc__)
-    work, jobs = options.work, str(len(os.sched_getaffinity(0)))
+    work, jobs = options.work, str(CORES)
     out, log, rattler = work / "benchmark-out", work / "benchmark.log", peer(work, "rattler-build")
 
     def sdkpack(count: int, form: str, folder: Path) -> list[str | Path]:
@@ -86,19 +97,18 @@ def main() -> None:
         "sdkpack, from the installer": sdkpack(FILES, "conda", out),
         "sdkpack, ten times the files": sdkpack(10 * FILES, "conda", out),
     }
-    runs: dict[str, list[Measure]] = {name: [] for name in contestants}
-    for _ in range(options.runs):
-        for name, command in contestants.items():
-            shutil.rmtree(out, ignore_errors=True)
-            warm(stand_in(work, FILES), stand_in(work, 10 * FILES))
-            runs[name].append(measure(command, log))
-            print(f"{name}: {runs[name][-1].wall_s:.1f} s", flush=True)
-    print(f"\n{FILES} files, {jobs} cores, {options.runs} runs")
-    print("| Tool | Wall s | CPU s | Peak MiB |\n|---|---|---|---|")
-    results = [summary(measures) for measures in runs.values()]
-    for name, m in zip(contestants, results, strict=True):
-        print(f"| {name} | {m.wall_s:.1f} | {m.cpu_s:.1f} | {m.peak_mib:.0f} |")
-    theirs, ours, tenfold = (result.wall_s for result in results)
+
+    def one_run(name: str) -> Measure:
+        shutil.rmtree(out, ignore_errors=True)
+        for count in (FILES, 10 * FILES):
+            stand_in(work, count).touch()  # or sdkpack would remember its hash
+            warm(stand_in(work, count))
+        return measure(contestants[name], log)
+
+    results = take_turns({name: partial(one_run, name) for name in contestants}, options.runs)
+    floors = [floor_s([stand_in(work, n)], "balanced") for n in (FILES, 10 * FILES)]
+    print_table(results, {"Floor s": dict(zip(list(contestants)[1:], floors, strict=True))})
+    theirs, ours, tenfold = (result.wall_s for result in results.values())
     print(f"\nsdkpack is {theirs / ours:.2f} times as fast")
     print(f"Ten times the files take {tenfold / ours:.1f} times as long")
     for folder in (out, work / "cann-tree"):

@@ -1,12 +1,25 @@
 """Times sdkpack beside tuned rattler-build, from the full-size stand-in runfile to a channel."""
 
 import json
-import os
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
-from harness import SDKPACK, Measure, measure, parse_options, peer, summary, warm
+from floor import floor_s
+from harness import (
+    CORES,
+    SDKPACK,
+    Command,
+    Measure,
+    channel_mb,
+    measure,
+    parse_options,
+    peer,
+    print_table,
+    take_turns,
+    warm,
+)
 from standin import full_size_runfile
 
 from sdkpack.extractors.makeself_header import MAX_HEADER_BYTES, parse_header
@@ -45,49 +58,46 @@ def rattler_recipe(runfile: Path, path: Path) -> Path:
 
 def main() -> None:
     options = parse_options(__doc__)
-    work, jobs = options.work, str(len(os.sched_getaffinity(0)))
+    work, jobs = options.work, str(CORES)
     runfile, rattler = full_size_runfile(work), peer(work, "rattler-build")
-    out = work / "benchmark-out"
+    out, log = work / "benchmark-out", work / "benchmark.log"
     sdkpack: list[str | Path] = [
         *(*SDKPACK, "--sdk", "cu118", "--components", "all", "--without", "cudnn"),
         *("--installer", runfile, "--allow-unpinned", "--jobs", jobs, "--out", out),
         *("--cache", work / "cache", "--format"),
     ]
-    measure([*sdkpack, "bundle"], work / "benchmark.log")  # fetches and trims the bundle's Python
-    contestants: dict[str, list[str | Path]] = {
-        subprocess.check_output([rattler, "--version"], text=True).strip(): [
+    measure([*sdkpack, "bundle"], log)  # fetches and trims the bundle's Python
+    theirs = subprocess.check_output([rattler, "--version"], text=True).strip()
+    commands: dict[str, Command] = {
+        theirs: [
             *(rattler, "build", "--recipe", rattler_recipe(runfile, work / "recipe/recipe.yaml")),
             *("--package-format", "conda:3", "--compression-threads", jobs, "--test", "skip"),
             *("--output-dir", out),
         ],
-        "sdkpack": [*sdkpack, "conda"],
-        "sdkpack, with a bundle": [*sdkpack, "conda,bundle"],
+        "balanced": [*sdkpack, "conda"],
+        "with a bundle": [*sdkpack, "conda,bundle"],
+        "fast": [*sdkpack, "conda", "--compression", "fast"],
     }
-    runs: dict[str, list[Measure]] = {name: [] for name in contestants}
     sizes, payloads = {}, {}
-    for _ in range(options.runs):
-        for name, command in contestants.items():
-            shutil.rmtree(out, ignore_errors=True)
-            warm(runfile)
-            runs[name].append(measure(command, work / "benchmark.log"))
-            packages = list(out.rglob("*.conda"))
-            sizes[name] = sum(package.stat().st_size for package in packages)
-            payloads[name] = packaged_bytes(packages)
-            print(f"{name}: {runs[name][-1].wall_s:.1f} s", flush=True)
+
+    def one_run(name: str) -> Measure:
+        shutil.rmtree(out, ignore_errors=True)
+        runfile.touch()  # or sdkpack would remember its hash
+        warm(runfile)
+        result = measure(commands[name], log)
+        sizes[name], payloads[name] = channel_mb(out), packaged_bytes([*out.rglob("*.conda")])
+        return result
+
+    results = take_turns({name: partial(one_run, name) for name in commands}, options.runs)
     shutil.rmtree(out)
     if max(payloads.values()) > 1.01 * min(payloads.values()):
         raise SystemExit(f"the tools did not package the same bytes: {payloads}")
-    print(f"{payloads['sdkpack'] / 1e6:.0f} MB packaged")
-    print(f"\n{runfile.stat().st_size / 1e6:.0f} MB runfile, {jobs} cores, {options.runs} runs")
-    print("| Tool | Wall s | CPU s | Peak MiB | Output MB |\n|---|---|---|---|---|")
-    results = {name: summary(measures) for name, measures in runs.items()}
-    for name, m in results.items():
-        times = f"{m.wall_s:.1f} | {m.cpu_s:.1f}"
-        print(f"| {name} | {times} | {m.peak_mib:.0f} | {sizes[name] / 1e6:.0f} |")
-    theirs, ours, bundled = contestants
-    speed, size = results[theirs].wall_s / results[ours].wall_s, sizes[ours] / sizes[theirs]
-    print(f"\nsdkpack is {speed:.2f} times as fast, with {size:.2f} of the size")
-    print(f"the bundle adds {results[bundled].wall_s / results[ours].wall_s - 1:.1%}")
+    print(f"{runfile.stat().st_size / 1e6:.0f} MB runfile, {payloads[theirs] / 1e6:.0f} MB in it")
+    floors = {name: floor_s([runfile], name) for name in ("balanced", "fast")}
+    print_table(results, {"Floor s": floors, "Output MB": sizes})
+    for name in list(commands)[1:]:
+        speed, size = results[theirs].wall_s / results[name].wall_s, sizes[name] / sizes[theirs]
+        print(f"{name}: {speed:.2f} times as fast, with {size:.3f} of the size")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ class Cksum:
         self._length = 0
 
     def update(self, chunk: Chunk) -> None:
-        self._crc = isal_zlib.crc32(bytes(chunk).translate(_MIRRORED), self._crc)
+        # bytearray's translate is quicker than that of bytes.
+        self._crc = isal_zlib.crc32(bytearray(chunk).translate(_MIRRORED), self._crc)
         self._length += len(chunk)
 
     def hexdigest(self) -> str:

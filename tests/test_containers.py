@@ -88,7 +88,8 @@ def test_images_are_reproducible_share_layers_and_load_both_ways(cli, local, pod
     full = image_of(cli, *local)
     assert full.read_bytes() == image_of(cli, *local, "--out", "again", "--jobs", "1").read_bytes()
     slim = image_of(cli, *local[:5], "--components", "nvrtc")
-    assert len(set(read_image(slim).layers) & set(read_image(full).layers)) == 2
+    _base, nvrtc, _manifest = read_image(slim).layers
+    assert nvrtc in read_image(full).layers
     assert "localhost/sdkpack-cuda:11.8.0-" in podman("load", "-i", full)
     run("skopeo", "copy", f"docker-archive:{full}", f"dir:{cli.folder}/as-docker")
     podman("save", "--format", "oci-dir", "-o", cli.folder / "base", BASE)
@@ -100,7 +101,7 @@ def test_images_are_reproducible_share_layers_and_load_both_ways(cli, local, pod
 
 
 def test_a_tag_never_moves_and_a_damaged_image_is_not_sent(cli, local, tmp_path_factory):
-    one, other = image_of(cli, *local), image_of(cli, *local, "--without", "nvrtc")
+    one, other = image_of(cli, *local), image_of(cli, *local[:5], "--without", "cudnn")
     with daemons.registry(tmp_path_factory.mktemp("registry")) as address:
         to = ("--to", f"oci+http://{address}/cuda:latest")
         cli("publish", one, *to)

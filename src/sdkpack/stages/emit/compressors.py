@@ -6,7 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from sdkpack.model import Chunk, Write, zstd
 
-ZSTD_LEVELS = {"fast": 1, "balanced": 3, "small": 9}
+ZSTD_LEVELS = {"fast": 1, "balanced": 2, "small": 9}
+# Long matches are sought at one place in 2^N. At low levels that search is half of the time.
+_LONG_MATCH_SPACING = {"fast": 10, "balanced": 8}
 GZIP_LEVELS = {"fast": 1, "balanced": 6, "small": 9}
 # conda, micromamba and rattler all refuse a larger window.
 WINDOW_LOG = 27
@@ -22,15 +24,17 @@ class Zstd:
 
     def __init__(self, compression: str, jobs: int) -> None:
         parameter = zstd.CompressionParameter
-        self._compressor = zstd.ZstdCompressor(
-            options={
-                parameter.compression_level: ZSTD_LEVELS[compression],
-                parameter.enable_long_distance_matching: 1,
-                parameter.window_log: WINDOW_LOG,
-                parameter.checksum_flag: 1,
-                parameter.nb_workers: max(1, jobs),  # 0 would give other bytes
-            }
-        )
+        options: dict[int, int] = {
+            parameter.compression_level: ZSTD_LEVELS[compression],
+            parameter.enable_long_distance_matching: 1,
+            parameter.window_log: WINDOW_LOG,
+            parameter.checksum_flag: 1,
+            parameter.nb_workers: max(1, jobs),  # 0 would give other bytes
+        }
+        if spacing := _LONG_MATCH_SPACING.get(compression):
+            options[parameter.ldm_hash_rate_log] = spacing
+            options[parameter.ldm_hash_log] = WINDOW_LOG - spacing
+        self._compressor = zstd.ZstdCompressor(options=options)
         self._output: Write | None = None
         self._small = bytearray()  # each call gives up the interpreter lock, so few is quick
 
