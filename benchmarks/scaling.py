@@ -52,7 +52,8 @@ def main() -> None:
             warm(runfile)
         words: list[str | Path] = [
             *("--sdk", "cu118", "--components", "runtime", "--without", "cudnn"),
-            *("--installer", runfile, "--allow-unpinned", "--format", "conda", *more.split()),
+            *("--installer", runfile, "--allow-unpinned", "--format", "conda"),
+            *more.split(),
             *("--cache", work / "cache", "--out", out),
         ]
         return measure([*before, *SDKPACK, *words], work / "benchmark.log")

@@ -3,16 +3,15 @@
 import csv
 import gzip
 import os
-import shutil
 import stat
-import tempfile
 from pathlib import Path
 
 import pytest
 from support import standins
 from support.bundles import flip, installed, sh, snapshot
 from support.programs import run, shell
-from support.standins import HardLink, Link, library, noise, program, write_folder
+from support.standins import HardLink, Link, library, noise, program
+from support.system_packages import make_deb, make_rpm
 
 from sdkpack import api
 from sdkpack.api.planning import prepare
@@ -55,34 +54,6 @@ PACKAGES = {
 def in_package(name, files):
     placed = {f"{ROOT}/{path}": item for path, item in files.items()}
     return placed | {f"{ROOT}/share/doc/{name}/LICENSE.txt": b"MIT", f"etc/{name}.conf": b""}
-
-
-def make_rpm(path, files, payload="w3.zstdio"):
-    with tempfile.TemporaryDirectory() as folder:
-        write_folder(Path(folder, "files"), files)
-        Path(folder, "a.spec").write_text(
-            "Name: a\nVersion: 1\nRelease: 1\nSummary: a\nLicense: MIT\nAutoReqProv: no\n"
-            f"%description\n%install\ncp -a {folder}/files/. %{{buildroot}}\n%files\n/*\n"
-        )
-        settings = (
-            f"_topdir {folder}",
-            f"_binary_payload {payload}",
-            "__os_install_post %{nil}",
-            "_build_id_links none",
-        )
-        run("rpmbuild", "-bb", *(f"--define={setting}" for setting in settings), f"{folder}/a.spec")
-        return Path(shutil.copy(next(Path(folder).rglob("*.rpm")), path))
-
-
-def make_deb(path, name, files, needs=(), compression="xz"):
-    control = f"Package: {name}\nVersion: 1\nArchitecture: amd64\nDescription: a\n"
-    control += (
-        f"Depends: {', '.join(f'{need} (>= 1) | other' for need in needs)}\n" if needs else ""
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        write_folder(Path(folder), files | {"DEBIAN/control": control.encode()})
-        run("dpkg-deb", f"-Z{compression}", "--build", folder, path)
-    return path
 
 
 def extracted(path):

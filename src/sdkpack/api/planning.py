@@ -15,6 +15,7 @@ from sdkpack.api.outputs import plan_outputs
 from sdkpack.api.site import Site
 from sdkpack.api.vendor_patches import with_patches
 from sdkpack.catalog import Pin, Release
+from sdkpack.catalog.additions import INSTALLER_SOURCE
 from sdkpack.installer.errors import some
 from sdkpack.installer.host import host_platform
 from sdkpack.model import IntegrityError, Lock, Plan, Request, SdkpackError, UsageError, zstd
@@ -26,8 +27,6 @@ from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.choices import Option, options
 from sdkpack.stages.resolve.selection import read_wishes, words
 from sdkpack.store.cache import Cache, Cached
-
-INSTALLER_SOURCE = "installer"
 
 
 @dataclass(frozen=True)

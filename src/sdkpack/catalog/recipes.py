@@ -6,7 +6,8 @@ import msgspec
 
 from sdkpack.installer.manifest import Environment
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.model.documents import Name, Record, Version, check_regex
+from sdkpack.installer.records import check_regex
+from sdkpack.model.documents import Name, Record, Version
 from sdkpack.model.layout import BASE, Farm, Layout, Limited, Rule
 from sdkpack.model.repack import Repack
 

@@ -1,13 +1,33 @@
 """Plain JSON or TOML values as dataclasses, checked. msgspec does this where it is at hand."""
 
 import dataclasses
+import re
 import types
 import typing
+from pathlib import Path
 from typing import Any, TypeVar
 
-from sdkpack.installer.errors import suggest
+from sdkpack.installer.errors import UsageError, suggest
+from sdkpack.installer.text import parse_json, read_limited
 
 T = TypeVar("T")
+
+
+def read_record(path: Path, kind: type[T], newest_format: int, limit: int, hint: str) -> T:
+    document = parse_json(read_limited(path, limit), newest_format, path)
+    del document["format"]
+    try:
+        return from_plain(kind, document)
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}", hint) from error
+
+
+def check_regex(pattern: str, groups: int = 0) -> None:
+    try:
+        if re.compile(pattern).groups < groups:
+            raise ValueError(f"the pattern {pattern!r} needs a group in parentheses")
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error
 
 
 def from_plain(kind: type[T], value: object, where: str = "") -> T:

@@ -2,6 +2,8 @@
 
 import codecs
 import json
+import re
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,10 @@ _BOMS = (
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# tomllib's time and memory grow with the square of a dotted key's length.
+_ENDLESS_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}"""
 )
 
 
@@ -37,6 +43,13 @@ def decode(content: bytes, origin: object) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{origin}: line {line} is not UTF-8", "Save it as UTF-8.") from error
+
+
+def loads_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError or RecursionError, as json.loads does."""
+    if _ENDLESS_KEY.search(text):
+        raise ValueError("a key is nested too deep")
+    return tomllib.loads(text)
 
 
 def parse_json(content: bytes, newest_format: int, origin: object) -> dict[str, Any]:

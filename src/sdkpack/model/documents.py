@@ -1,7 +1,6 @@
 """Loading the files that users type: tables, recipes, settings and locks."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -9,7 +8,7 @@ import msgspec
 
 from sdkpack.installer.errors import UsageError, check_format
 from sdkpack.installer.manifest import NAME_PATTERN, VERSION_PATTERN
-from sdkpack.installer.text import decode, parse_json, read_limited
+from sdkpack.installer.text import decode, loads_toml, parse_json, read_limited
 
 MAX_DOCUMENT_BYTES = 8 << 20
 MAX_DEPTH = 16
@@ -33,7 +32,7 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(decode(read_limited(path, MAX_DOCUMENT_BYTES), path))
+        return loads_toml(decode(read_limited(path, MAX_DOCUMENT_BYTES), path))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}", "Correct that place.") from error
 
@@ -94,11 +93,3 @@ def _normalised(value: object, field: str, depth: int) -> object:
     if isinstance(value, list | tuple):
         return [_normalised(item, field, depth + 1) for item in value]
     return value.strip().lower() if isinstance(value, str) and field in _CASE_BLIND else value
-
-
-def check_regex(pattern: str, groups: int = 0) -> None:
-    try:
-        if re.compile(pattern).groups < groups:
-            raise ValueError(f"the pattern {pattern!r} needs a group in parentheses")
-    except re.error as error:
-        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error

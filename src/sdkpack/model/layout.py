@@ -3,8 +3,9 @@
 import msgspec
 
 from sdkpack.installer.manifest import Environment
+from sdkpack.installer.records import check_regex
 from sdkpack.installer.versions import has_reached
-from sdkpack.model.documents import Name, Record, check_regex
+from sdkpack.model.documents import Name, Record
 from sdkpack.model.patterns import matches
 
 # The component that every tree has: top-level links, activation and the modulefile.

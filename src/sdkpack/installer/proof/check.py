@@ -107,9 +107,7 @@ def _library(tree: Installed, loader: str, path: Path) -> tuple[State, str, str]
             "`doctor` says if the host should have it.",
         )
     for name, place in needs.items():
-        if is_among(name, accelerator.driver_libraries) and {*Path(place).parts} & {
-            *accelerator.stubs
-        }:
+        if accelerator.is_stub(name, place):
             return "failed", f"gets the stub {place}", "Take that folder off LD_LIBRARY_PATH."
         if (path.parent / name).exists() and not Path(place).resolve().is_relative_to(tree.root):
             return (

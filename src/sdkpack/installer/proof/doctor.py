@@ -217,9 +217,7 @@ def _libraries(needs: Needs, host: Host) -> Iterator[Finding]:
 def _shadows(needs: Needs, host: Host) -> Iterator[Finding]:
     accelerator, findings = needs.proof.accelerator, []
     for name, path in sorted(host.libraries.items()):
-        if is_among(name, accelerator.driver_libraries) and set(Path(path).parts) & {
-            *accelerator.stubs
-        }:
+        if accelerator.is_stub(name, path):
             fix = "Take that folder off LD_LIBRARY_PATH or ld.so.conf; stubs are only for linking."
             findings.append(
                 Finding("shadowing", "failed", f"programs would load the stub {path}", fix)

@@ -10,13 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sdkpack.installer.errors import UsageError
 from sdkpack.installer.files import in_parallel, replace_file
 from sdkpack.installer.host import glibc_version, host_platform, known_libraries
 from sdkpack.installer.proof.processes import Ran, run
 from sdkpack.installer.proof.rules import Accelerator, Probe
-from sdkpack.installer.records import from_plain
-from sdkpack.installer.text import dump_json, parse_json, read_limited
+from sdkpack.installer.records import read_record
+from sdkpack.installer.text import dump_json
 
 FORMAT = 1
 PROBE_TIMEOUT_S = 30.0
@@ -109,9 +108,4 @@ def save_host(host: Host, path: Path) -> None:
 
 
 def read_host(path: Path) -> Host:
-    document = parse_json(read_limited(path, _MAX_FACTS_BYTES), FORMAT, path)
-    del document["format"]
-    try:
-        return from_plain(Host, document)
-    except ValueError as error:
-        raise UsageError(f"{path}: {error}", "It should come from `doctor --save`.") from error
+    return read_record(path, Host, FORMAT, _MAX_FACTS_BYTES, "It should come from `doctor --save`.")

@@ -6,14 +6,9 @@ Text may use `{root}`, the tree, and the other names that docs/nodes.md lists.
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
-
-def _check_patterns(*patterns: str) -> None:
-    for pattern in patterns:
-        try:
-            re.compile(pattern)
-        except re.error as error:
-            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error
+from sdkpack.installer.records import check_regex
 
 
 @dataclass(frozen=True)
@@ -25,7 +20,7 @@ class Probe:
     files: str = ""  # a glob
 
     def __post_init__(self) -> None:
-        _check_patterns(self.pattern)
+        check_regex(self.pattern)
 
     @property
     def key(self) -> str:
@@ -47,7 +42,12 @@ class Accelerator:
     mounts: list[str] = field(default_factory=list)  # what a container needs of the host
 
     def __post_init__(self) -> None:
-        _check_patterns(self.fits)
+        check_regex(self.fits)
+
+    def is_stub(self, name: str, path: str) -> bool:
+        """Whether the library `name`, found at `path`, only stands in for the driver's."""
+        of_driver = any(fnmatchcase(name, glob) for glob in self.driver_libraries)
+        return of_driver and not set(path.split("/")).isdisjoint(self.stubs)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ class Compiler:
     first_refused: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _check_patterns(*self.newest.values(), *self.first_refused.values())
+        for pattern in (*self.newest.values(), *self.first_refused.values()):
+            check_regex(pattern)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Benchmark:
     ipv6: bool = False
 
     def __post_init__(self) -> None:
-        _check_patterns(self.pattern)
+        check_regex(self.pattern)
         if not (1 <= self.runs <= 10_000 and 0 <= self.interval <= 1e6 and 0 < self.timeout <= 1e6):
             raise ValueError("`runs`, `interval` or `timeout` is out of range")
 

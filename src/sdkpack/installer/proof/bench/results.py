@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from sdkpack.installer.errors import UsageError
 from sdkpack.installer.files import replace_file
-from sdkpack.installer.records import from_plain
-from sdkpack.installer.text import dump_json, parse_json, read_limited
+from sdkpack.installer.records import read_record
+from sdkpack.installer.text import dump_json
 
 FORMAT = 1
 RESULT_NAME = "result.json"
@@ -83,9 +82,4 @@ def new_folder(out: Path, host: str) -> Path:
 
 
 def read_result(path: Path) -> Result:
-    document = parse_json(read_limited(path, _MAX_RESULT_BYTES), FORMAT, path)
-    del document["format"]
-    try:
-        return from_plain(Result, document)
-    except ValueError as error:
-        raise UsageError(f"{path}: {error}", "Copy it again.") from error
+    return read_record(path, Result, FORMAT, _MAX_RESULT_BYTES, "Copy it again.")

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from sdkpack.installer.proof.bench.parsers import PARSERS
 from sdkpack.installer.proof.installed import Installed
 from sdkpack.installer.proof.rules import Benchmark
 from sdkpack.installer.records import from_plain
-from sdkpack.installer.text import decode, read_limited
+from sdkpack.installer.text import decode, loads_toml, read_limited
 
 FORMAT = 1
 _MAX_SETTINGS_BYTES = 1 << 20
@@ -50,7 +49,7 @@ def read_benchmarks(
 
 def _read(path: Path) -> dict[str, Any]:
     text = decode(read_limited(path, _MAX_SETTINGS_BYTES), path)
-    kind, loads = ("JSON", json.loads) if text.lstrip().startswith("{") else ("TOML", tomllib.loads)
+    kind, loads = ("JSON", json.loads) if text.lstrip().startswith("{") else ("TOML", loads_toml)
     try:
         document: dict[str, Any] = loads(text)
     except (ValueError, RecursionError) as error:
