@@ -77,6 +77,7 @@ def without_7zip(folder):
 def powershell(*arguments, **options):
     quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
     env = os.environ | quiet | {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
+    env["DOTNET_SYSTEM_GLOBALIZATION_PREDEFINED_CULTURES_ONLY"] = "false"  # for Expand-Archive
     return run("pwsh", "-NoProfile", "-NonInteractive", "-File", *arguments, env=env, **options)
 
 

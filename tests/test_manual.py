@@ -1,0 +1,147 @@
+"""The guides' commands, as they are written, on stand-ins. Also links, completion and tasks.py."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import requests
+from support import cann, daemons, standins, windows
+from support.programs import REPOSITORY, need, run, shell, unavailable
+
+DOCS = REPOSITORY / "docs"
+
+
+def commands(guide, language="sh"):
+    text = (DOCS / "guides" / f"{guide}.md").read_text()
+    return "".join(re.findall(rf"(?ms)^```{language}\n(.*?)^```", text))
+
+
+@pytest.fixture
+def walk(bundler, tmp_path):
+    """Runs a guide in an empty folder. `walk.pin` swaps a vendor's file for a stand-in."""
+    drop, pinned = tmp_path / "drop", {}
+    drop.mkdir()
+
+    def call(guide, opening="", **variables):
+        env = {k: v for k, v in bundler.env.items() if v is not None and k != "SDKPACK_CONFIG"}
+        env |= {
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "HOME": str(tmp_path),
+        }
+        env |= {"SDKPACK_META": str(tmp_path / "meta"), **variables}
+        env["SDKPACK_MIRROR"] += f" https://vendor.example={drop}"
+        (tmp_path / "meta").mkdir(exist_ok=True)
+        script = f"{opening}\nset -e\n{commands(guide)}"
+        return run("bash", "-c", script, env=env, cwd=tmp_path).stdout
+
+    def pin(table, path, **fields):
+        file = {"source": "installer", "input": "toolkit", **standins.pin(path), **fields}
+        file["container"] = {".run": "makeself", ".exe": "7z"}.get(path.suffix, path.suffix[1:])
+        pinned.setdefault(table, []).append(file | {"url": f"https://vendor.example/{path.name}"})
+        standins.write_table(tmp_path / f"meta/{table}.toml", *pinned[table])
+
+    def pin_cuda(release, *cudnns):
+        short, major = release.rpartition(".")[0], release.partition(".")[0]
+        pin(
+            f"cuda/{release}", standins.make_runfile(drop / f"{short}.run", standins.toolkit(short))
+        )
+        for cudnn in cudnns:
+            archive = standins.make_tar(drop / f"{cudnn}-{major}.tar", standins.cudnn(cudnn, major))
+            pin(f"cudnn/{cudnn}", archive, input="cudnn", variant=major)
+
+    call.drop, call.pin, call.pin_cuda = drop, pin, pin_cuda
+    return call
+
+
+def cudnn_of(cli, *options):
+    files = cli.json(*options, "--dry-run")["files"]
+    name = next(file["filename"] for file in files if file["input"] == "cudnn")
+    return re.search(r"\d+(\.\d+){3}", name)[0]
+
+
+def test_a_bank_with_a_data_diode(walk, cli, tmp_path):
+    walk.pin_cuda("11.8.0", *(cudnn_of(cli, "--sdk", "cu118", f"--with=cudnn={n}") for n in "89"))
+    said = walk("data-diode", INBOX=f"{tmp_path}/in box", PREFIX=f"{tmp_path}/the prefix")
+    assert "Good" in said and "\nnvcc\n" in said
+    assert (tmp_path / "the prefix/current/lib64/libcudnn.so.8").exists()
+    assert (tmp_path / "the prefix/generations/2/lib64/libcudnn.so.9").exists()
+    (first,), (again,) = (list(tmp_path.glob(f"{name}/*.sh")) for name in ("first", "again"))
+    assert first.read_bytes() == again.read_bytes()
+
+
+def test_an_hpc_centre_with_lmod(walk, cli, tmp_path):
+    if not (init := Path(need("conda")).parent.parent / "lmod/lmod/init/bash").exists():
+        unavailable("lmod is not installed")
+    for release in ("11.8.0", "12.8.1"):
+        walk.pin_cuda(release, cudnn_of(cli, "--sdk", f"cuda-{release}"))
+    said = walk("hpc", '. "$LMOD_INIT"', APPS=f"{tmp_path}/apps", LMOD_INIT=str(init))
+    assert f"\nnvcc\n{tmp_path}/apps/cuda/generations/2\n" in said
+    assert cli.json("verify", "apps/conda")["ok"]
+
+
+def test_a_windows_ci(walk, tmp_path, monkeypatch):
+    installer = windows.make_exe(walk.drop / "cuda.exe", windows.installer())
+    walk.pin("cuda/11.8.0", installer, platform="win-64")
+    walk("windows-ci", STORE=f"{tmp_path}/store")
+    monkeypatch.setenv("STORE", f"{tmp_path}/store")
+    script = "$ErrorActionPreference = 'Stop'\n" + commands("windows-ci", "powershell")
+    (tmp_path / "job.ps1").write_text(script)
+    said = windows.powershell("job.ps1", cwd=tmp_path).stdout
+    assert said.splitlines()[-1] == f"{tmp_path}/cuda/current"
+
+
+def test_an_ascend_cluster(walk, tmp_path):
+    for name, parts, fields in (
+        ("toolkit", cann.toolkit(), {}),
+        ("kernels-910b", cann.kernels(), {"input": "kernels", "variant": "910b"}),
+    ):
+        name = f"Ascend-cann-{name}_8.2.RC1_linux-x86_64"
+        cann.download(walk.drop, name, cann.package(parts))
+        walk.pin("cann/8.2.rc1", walk.drop / f"{name}.zip", **fields)
+    (tmp_path / "hosts").write_text(
+        f"node ansible_connection=local ansible_python_interpreter={sys.executable} "
+        f"sdkpack_root={tmp_path}/node\n"
+    )
+    places = {"DOWNLOADS": str(walk.drop), "PREFIX": f"{tmp_path}/p", "SDKPACK": str(REPOSITORY)}
+    said = walk("ascend", **places, LC_ALL="C.UTF-8", ANSIBLE_REMOTE_TEMP=f"{tmp_path}/remote")
+    assert f"\n{tmp_path}/p/generations/1\n" in said and said.count("failed=0") == 2
+    assert (tmp_path / "node/cann/current/set_env.sh").exists()
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in [*REPOSITORY.glob("*.md"), *DOCS.rglob("*.md")]:
+        for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert anchor in anchors, (page, name, anchor)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("pub", "publish"),
+        ("--sdk cu11", "cu118"),
+        ("publish --to", "--token-host"),
+        ("--pl", "--platform"),
+    ],
+)
+def test_completion_in_bash(cli, typed, offered):
+    script = 'eval "$1"; COMP_WORDS=(sdkpack $2); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _sdkpack'
+    found = shell(script + '; echo "${COMPREPLY[@]}"', cli("completion", "bash").stdout, typed)
+    assert offered in found.split()
+
+
+def test_completion_in_zsh(cli):
+    script = 'autoload -U compinit; compinit -uD; eval "$1"; echo $_comps[sdkpack]'
+    assert "_sdkpack" in shell(script, cli("completion", "zsh").stdout, program="zsh -f")
+
+
+def test_the_task_runner_serves_the_manual(tmp_path):
+    port = str(daemons.free_port())
+    command = (sys.executable, REPOSITORY / "tasks.py", "docs", "--port", port)
+    with daemons.daemon(tmp_path, url := f"http://127.0.0.1:{port}", *command):
+        assert "<h1>Bundles</h1>" in requests.get(f"{url}/docs/bundles.md").text

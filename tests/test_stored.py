@@ -1,0 +1,68 @@
+"""What users stored must open in every later release. Never change the files in `stored/`.
+
+Each folder there is one format version, made by sdkpack from a made-up SDK. To keep them small, the
+bundle's Python is a placeholder, and the host's list of libraries is cut short.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support.bundles import snapshot
+from support.programs import run
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+def site(request, cli):
+    shutil.copytree(STORED / request.param, cli.folder, dirs_exist_ok=True)
+    cli.env |= {"SDKPACK_CONFIG": None, "SDKPACK_CACHE": None}
+    return cli
+
+
+def compiler_in(site, prefix):
+    assert site.json("verify", prefix)["ok"]
+    return site("run", prefix, "--", "acmec").stdout.strip()
+
+
+def test_settings_tables_recipe_and_cache(site):
+    assert [build["version"] for build in site.json()["builds"]] == ["1.2.0", "1.2.1"]
+    site("publish", "dist", "--to", "share")
+    assert site.json("verify", "share")["ok"]
+
+
+def test_a_lock_gives_the_files_of_its_bundle(site):
+    for name in ("meta", "recipes", "sdkpack.toml"):
+        run("rm", "-r", site.folder / name)
+    tree = site.tree("--lock", "lock.json", "--cache", "cache", "--offline")
+    site("install", "bundle.sh", "--prefix", "p")
+    ours, stored = snapshot(tree), snapshot((site.folder / "p/current").resolve())
+    assert ours.keys() == stored.keys() and ours["lib/libacme.so.1"] == stored["lib/libacme.so.1"]
+
+
+def test_a_bundle_its_patch_and_its_manifest(site):
+    site("install", "bundle.sh", "--prefix", "p")
+    assert compiler_in(site, "p") == "acmec 1.2.0"
+    site("install", "patch.sh", "--prefix", "p")
+    assert compiler_in(site, "p") == "acmec 1.2.1"
+    site("diff", "manifest.json", "bundle.sh", "-o", "new.sh")
+    site("publish", "bundle.sh", "--to", "share")
+
+
+def test_a_prefix(site):
+    run("tar", "-xf", "prefix.tar.gz", cwd=site.folder)
+    assert compiler_in(site, "prefix") == "acmec 1.2.1"
+    site("rollback", "--prefix", "prefix")
+    assert compiler_in(site, "prefix") == "acmec 1.2.0"
+    assert len(site.json("status", "--prefix", "prefix")["history"]) == 3
+    site("uninstall", "--prefix", "prefix")
+    assert not (site.folder / "prefix").exists()
+
+
+def test_host_facts_benchmark_settings_and_results(site):
+    assert site.json("doctor", "lock.json", "--host", "host.json")["host"] == "node1"
+    site("install", "bundle.sh", "--prefix", "p")
+    site("bench", "p", "--settings", "bench.toml", "--out", "results")
+    site("report", "results")
+    assert "node1" in (site.folder / "report.html").read_text()
