@@ -213,3 +213,10 @@ def test_the_api_does_what_the_command_does(cli, local, runfile, cudnn_archive, 
     with pytest.raises(api.UsageError, match="unknown SDK"):
         api.build(api.Request(sdk="nope"), settings)
     assert capfd.readouterr() == ("", "")
+
+
+def test_text_that_the_locale_lacks_is_escaped(cli, local):
+    done = cli(
+        *local, "--format", "tar", "--out", "\u8f93\u51fa", env={"PYTHONIOENCODING": "ascii"}
+    )
+    assert r"\u8f93\u51fa" in done.stdout

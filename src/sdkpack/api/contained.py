@@ -162,7 +162,9 @@ def _libraries(python: tuple[str, str, str], site: Site) -> Path:
     site.reporter.note(f"Fetching sdkpack's libraries for Python {version}")
     with workspace(folder.parent) as work:
         command = [sys.executable, "-m", "pip", "install", "-q", f"--target={work}/all", *arguments]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+        )
         if done.returncode:
             said = redact("".join(done.stderr.strip().splitlines()[-1:]))
             raise SdkpackError(

@@ -77,7 +77,11 @@ class Engine:
         command = [self._program, *arguments]
         try:
             return subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout
+                command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                timeout=timeout,
             )
         except subprocess.TimeoutExpired:
             return subprocess.CompletedProcess(command, 1, "", "no answer")

@@ -4,6 +4,7 @@ This is part of the command line. It lives here because bundles need it too.
 """
 
 import argparse
+import codecs
 import dataclasses
 import gc
 import io
@@ -60,6 +61,14 @@ def _interrupt(_signal: int, _frame: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
+def _print_somehow(error: UnicodeError) -> tuple[str | bytes, int]:
+    """File names pass through as they are. What the locale lacks is escaped."""
+    try:
+        return codecs.lookup_error("surrogateescape")(error)
+    except UnicodeError:
+        return codecs.lookup_error("backslashreplace")(error)
+
+
 def set_up_process() -> None:
     signal.signal(signal.SIGTERM, _interrupt)  # a cancelled CI job cleans up too
     gc.set_threshold(100_000)  # we keep a record for each file, and make few cycles
@@ -70,7 +79,8 @@ def run_guarded(job: Callable[[], int], arguments: Sequence[str]) -> int:
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
     set_up_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="surrogateescape")  # file names pass through as they are
+        codecs.register_error("sdkpack", _print_somehow)
+        sys.stdout.reconfigure(errors="sdkpack")
     try:
         status = job()
         sys.stdout.flush()

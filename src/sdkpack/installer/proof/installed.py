@@ -66,7 +66,7 @@ class Installed:
 
     def compile(self, program: Program, folder: Path) -> Ran:
         command = self.compile_command(program)
-        (folder / Path(program.source).name).write_text(text_of(program))
+        (folder / Path(program.source).name).write_text(text_of(program), "utf-8")
         return run(command, self.variables | {"TMPDIR": str(folder)}, _COMPILE_TIMEOUT_S, folder)
 
 

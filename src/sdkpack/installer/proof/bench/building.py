@@ -103,7 +103,7 @@ class Builder:
 
         def fill(folder: Path) -> Steps:
             (folder / "source").mkdir()
-            (folder / "source" / program.source).write_text(text)
+            (folder / "source" / program.source).write_text(text, "utf-8")
             return [command]
 
         folder = self._once(Path(program.source).stem, (command, text), fill)
