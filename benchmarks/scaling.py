@@ -42,25 +42,27 @@ def stand_in(work: Path, megabytes: int) -> Path:
 
 def main() -> None:
     options = parse_options(__doc__)
-    work = options.work
+    work, cache = options.work, options.work / "scaling-cache"
     out, small, large = work / "benchmark-out", *(stand_in(work, n * MEGABYTES) for n in (1, 10))
 
     def one_run(runfile: Path, *before: str, afresh: bool = True, more: str = "") -> Measure:
         if afresh:
             shutil.rmtree(out, ignore_errors=True)
-            runfile.touch()  # or sdkpack would remember its hash
+            shutil.rmtree(cache, ignore_errors=True)  # or sdkpack would remember earlier work
             warm(runfile)
         words: list[str | Path] = [
             *("--sdk", "cu118", "--components", "runtime", "--without", "cudnn"),
             *("--installer", runfile, "--allow-unpinned", "--format", "conda"),
             *more.split(),
-            *("--cache", work / "cache", "--out", out),
+            *("--cache", cache, "--out", out),
         ]
         return measure([*before, *SDKPACK, *words], work / "benchmark.log")
 
     contestants = {
         "plain": partial(one_run, small),
-        "one core": partial(one_run, small, "taskset", "-c", str(min(os.sched_getaffinity(0)))),
+        "ten times, on one core": partial(
+            one_run, large, "taskset", "-c", str(min(os.sched_getaffinity(0)))
+        ),
         "ten times the bytes": partial(one_run, large),
         "again, unchanged": partial(one_run, large, afresh=False),
         "again, without one component": partial(

@@ -63,10 +63,11 @@ def _interrupt(_signal: int, _frame: object) -> NoReturn:
 
 def _print_somehow(error: UnicodeError) -> tuple[str | bytes, int]:
     """File names pass through as they are. What the locale lacks is escaped."""
+    assert isinstance(error, UnicodeEncodeError)
     try:
         return codecs.lookup_error("surrogateescape")(error)
     except UnicodeError:
-        return codecs.lookup_error("backslashreplace")(error)
+        return codecs.backslashreplace_errors(error)
 
 
 def set_up_process() -> None:
