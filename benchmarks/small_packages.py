@@ -25,7 +25,7 @@ from runfile_to_channel import packaged_bytes
 
 from sdkpack import api
 
-_COMPONENTS = "cublas,cufft,curand,nvrtc,cupti,cudart,nvjpeg,nvtx"
+_COMPONENTS = "cublas,cufft,curand,nvrtc,cupti,cudart,nvjpeg,nvtx,nvvm,ptxas"
 _UNPACK = 'for wheel in "$WHEELS"/*; do "$UNZIPPER" -m zipfile -e "$wheel" "$PREFIX"; done'
 
 
@@ -71,6 +71,8 @@ def main() -> None:
         return result
 
     results = take_turns({name: partial(one_run, name) for name in commands}, options.runs)
+    if max(payloads.values()) > 1.01 * min(payloads.values()):
+        raise SystemExit(f"the tools did not package the same bytes: {payloads}")
     floors = {"sdkpack": floor_s(wheels, "small")}
     print_table(results, {"Floor s": floors, "Packaged MB": payloads, "Output MB": sizes})
     speed = results["conda-build"].wall_s / results["sdkpack"].wall_s

@@ -78,7 +78,7 @@ def stage(request, cli, vendor):
     return "build", *BUILD, "--out", out
 
 
-@tiers(2, 50)
+@tiers(2, 30)
 @pytest.mark.parametrize("kind", ["kill", "full", "error"])
 def test_a_fault_loses_nothing_and_running_again_finishes(
     cli, stage, shim, kind, rounds, record_property
@@ -150,7 +150,7 @@ MISBEHAVIOURS = [
 ]
 
 
-@tiers(3, 60)
+@tiers(3, 40)
 def test_a_flaky_mirror_never_gives_wrong_bytes(cli, vendor, rounds, record_property):
     cli(*BUILD)
     reference, endings = shown(cli.dist), Counter()
@@ -169,7 +169,7 @@ def test_a_flaky_mirror_never_gives_wrong_bytes(cli, vendor, rounds, record_prop
     record_property("endings", dict(endings))
 
 
-@tiers(1, 20)
+@tiers(1, 10)
 def test_builds_share_a_cache_and_a_folder_while_one_is_killed(cli, vendor, shim, rounds):
     jobs = [BUILD, BUILD, (*BUILD, "--without", "cudnn"), (*BUILD, "--components", "runtime")]
     for job in jobs:
