@@ -12,6 +12,8 @@ from pathlib import Path
 
 import platformdirs
 
+from sdkpack.installer.packages import read_info
+
 SDKPACK = (sys.executable, "-m", "sdkpack")
 CORES = len(os.sched_getaffinity(0))
 Command = Sequence[str | Path]
@@ -98,3 +100,13 @@ def print_table(results: Mapping[str, Measure], more: Mapping[str, Mapping[str, 
 
 def channel_mb(folder: Path) -> float:
     return sum(package.stat().st_size for package in folder.rglob("*.conda")) / 1e6
+
+
+def packaged_bytes(packages: list[Path]) -> int:
+    rows = (row for package in packages for row in read_info(package, "paths.json")["paths"])
+    return sum(row["size_in_bytes"] for row in rows if row["path_type"] == "hardlink")
+
+
+def require_same_payload(payloads: Mapping[str, float]) -> None:
+    if max(payloads.values()) > 1.01 * min(payloads.values()):
+        raise SystemExit(f"the tools did not package the same bytes: {payloads}")

@@ -14,16 +14,17 @@ from harness import (
     Measure,
     channel_mb,
     measure,
+    packaged_bytes,
     parse_options,
     peer,
     print_table,
+    require_same_payload,
     take_turns,
     warm,
 )
 from standin import full_size_runfile
 
 from sdkpack.extractors.makeself_header import MAX_HEADER_BYTES, parse_header
-from sdkpack.installer.packages import read_info
 
 # The quickest way to feed rattler-build: straight into its prefix, with no checksum and no copy.
 # The links to folders stay out, because it would pack what lies behind them a second time.
@@ -32,11 +33,6 @@ _UNPACK = (
     "--anchored --no-wildcards-match-slash --exclude './builds/*/include' "
     "--exclude './builds/*/lib64'"
 )
-
-
-def packaged_bytes(packages: list[Path]) -> int:
-    rows = (row for package in packages for row in read_info(package, "paths.json")["paths"])
-    return sum(row["size_in_bytes"] for row in rows if row["path_type"] == "hardlink")
 
 
 def rattler_recipe(runfile: Path, path: Path) -> Path:
@@ -90,8 +86,7 @@ def main() -> None:
 
     results = take_turns({name: partial(one_run, name) for name in commands}, options.runs)
     shutil.rmtree(out)
-    if max(payloads.values()) > 1.01 * min(payloads.values()):
-        raise SystemExit(f"the tools did not package the same bytes: {payloads}")
+    require_same_payload(payloads)
     print(f"{runfile.stat().st_size / 1e6:.0f} MB runfile, {payloads[theirs] / 1e6:.0f} MB in it")
     floors = {name: floor_s([runfile], name) for name in ("balanced", "fast")}
     print_table(results, {"Floor s": floors, "Output MB": sizes})

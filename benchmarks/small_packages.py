@@ -15,13 +15,14 @@ from harness import (
     Measure,
     channel_mb,
     measure,
+    packaged_bytes,
     parse_options,
     peer,
     print_table,
+    require_same_payload,
     take_turns,
     warm,
 )
-from runfile_to_channel import packaged_bytes
 
 from sdkpack import api
 
@@ -71,8 +72,7 @@ def main() -> None:
         return result
 
     results = take_turns({name: partial(one_run, name) for name in commands}, options.runs)
-    if max(payloads.values()) > 1.01 * min(payloads.values()):
-        raise SystemExit(f"the tools did not package the same bytes: {payloads}")
+    require_same_payload(payloads)
     floors = {"sdkpack": floor_s(wheels, "small")}
     print_table(results, {"Floor s": floors, "Packaged MB": payloads, "Output MB": sizes})
     speed = results["conda-build"].wall_s / results["sdkpack"].wall_s

@@ -12,11 +12,10 @@ from sdkpack.installer.files import in_parallel
 from sdkpack.installer.lifecycle import verify_prefix
 from sdkpack.installer.paths import follow
 from sdkpack.installer.prefix import OWN_FOLDER
-from sdkpack.installer.proof.doctor import is_among
 from sdkpack.installer.proof.findings import Finding, Findings, State
 from sdkpack.installer.proof.installed import Installed, NotTriedError
 from sdkpack.installer.proof.processes import run
-from sdkpack.installer.proof.rules import Program
+from sdkpack.installer.proof.rules import Program, is_among
 from sdkpack.installer.verify import verify_tree
 from sdkpack.installer.workspace import scratch_folder
 

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sdkpack.installer.errors import some
 from sdkpack.installer.manifest import Manifest, version_key
 from sdkpack.installer.proof.facts import Host
 from sdkpack.installer.proof.findings import Finding, Findings, State
-from sdkpack.installer.proof.rules import Proof
+from sdkpack.installer.proof.rules import Proof, is_among
 from sdkpack.installer.versions import has_reached
 
 _FAMILIES = {"g": "gcc", "clang": "clang"}
@@ -46,10 +45,6 @@ def diagnose(needs: Needs, host: Host, require_device: bool = False) -> Findings
         findings += [*_tools(needs, host), *_accelerator(needs, host, require_device)]
     findings += [*_libraries(needs, host), *_shadows(needs, host)]
     return Findings(host.name, needs.title, findings)
-
-
-def is_among(name: str, globs: list[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs)
 
 
 def _system(needs: Needs, host: Host) -> Iterator[Finding]:

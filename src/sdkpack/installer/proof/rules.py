@@ -11,6 +11,10 @@ from fnmatch import fnmatchcase
 from sdkpack.installer.records import check_regex
 
 
+def is_among(name: str, globs: list[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
+
+
 @dataclass(frozen=True)
 class Probe:
     """A way to learn something of the host: the pattern's groups, in a command's or files' text."""
@@ -46,7 +50,7 @@ class Accelerator:
 
     def is_stub(self, name: str, path: str) -> bool:
         """Whether the library `name`, found at `path`, only stands in for the driver's."""
-        of_driver = any(fnmatchcase(name, glob) for glob in self.driver_libraries)
+        of_driver = is_among(name, self.driver_libraries)
         return of_driver and not set(path.split("/")).isdisjoint(self.stubs)
 
 
