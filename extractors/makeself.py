@@ -14,7 +14,6 @@ from sdkpack.extractors.makeself_header import (
     is_makeself,
     parse_header,
 )
-from sdkpack.extractors.streams import read_ahead
 from sdkpack.extractors.tar import tar_members
 from sdkpack.model import (
     Advance,
@@ -24,6 +23,7 @@ from sdkpack.model import (
     IntegrityError,
     Members,
     SdkpackError,
+    read_ahead,
     read_chunks,
     tapped,
 )

@@ -8,7 +8,6 @@ from contextlib import closing
 from pathlib import Path
 
 from sdkpack.extractors.compression import FETCH_AGAIN, SNIFF_BYTES, compression_of, decompressed
-from sdkpack.extractors.streams import read_ahead
 from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
 from sdkpack.model import (
     Advance,
@@ -19,6 +18,7 @@ from sdkpack.model import (
     Member,
     Members,
     SdkpackError,
+    read_ahead,
     read_chunks,
     tapped,
 )

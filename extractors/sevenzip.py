@@ -10,9 +10,17 @@ from isal import isal_zlib
 from sdkpack.extractors.compression import FETCH_AGAIN
 from sdkpack.extractors.sevenzip_decode import decode_block, find_program, through_program
 from sdkpack.extractors.sevenzip_index import MAGIC, Block, Item, read_index
-from sdkpack.extractors.streams import read_ahead
 from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
-from sdkpack.model import Advance, Chunk, ChunkReader, Extractor, IntegrityError, Member, Members
+from sdkpack.model import (
+    Advance,
+    Chunk,
+    ChunkReader,
+    Extractor,
+    IntegrityError,
+    Member,
+    Members,
+    read_ahead,
+)
 
 _MAX_LINK_BYTES = 4096
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO, cast
 
 from sdkpack.extractors.compression import FETCH_AGAIN, SNIFF_BYTES, compression_of, decompressed
-from sdkpack.extractors.streams import read_ahead
 from sdkpack.model import (
     CHUNK,
     Advance,
@@ -19,6 +18,7 @@ from sdkpack.model import (
     IntegrityError,
     Member,
     Members,
+    read_ahead,
     read_chunks,
     tapped,
 )

@@ -13,7 +13,6 @@ from pathlib import Path
 from isal import isal_zlib
 
 from sdkpack.extractors.compression import FETCH_AGAIN, decode
-from sdkpack.extractors.streams import read_ahead
 from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
 from sdkpack.extractors.zip_stream import streamed_members
 from sdkpack.model import (
@@ -25,6 +24,7 @@ from sdkpack.model import (
     Member,
     Members,
     SdkpackError,
+    read_ahead,
     read_chunks,
 )
 

@@ -12,9 +12,6 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 import sdkpack
 from sdkpack.api.building import fetch
 from sdkpack.api.site import Site
@@ -125,6 +122,9 @@ def _python_of(engine: Engine, image: str) -> tuple[str, str, str]:
 
 def _requirements(version: str) -> list[str]:
     """What a build imports on that Python, in the versions that are installed here."""
+    from packaging.requirements import Requirement  # slow to import
+    from packaging.utils import canonicalize_name
+
     markers = {
         "python_version": version.rpartition(".")[0],
         "python_full_version": version,

@@ -107,7 +107,8 @@ def _one_pass(
         supplies |= {name: replace(supplies[name], known=item) for name, item in known.items()}
         job = Job(plan, work, site.settings.jobs, cleanup, task.runtime, kept=kept)
         emitters = {name: kind(job) for name, kind in emit.emitters_for(plan).items()}
-        run = partial(lay_out, lock, supplies, [*emitters.values()], work, job.jobs, site.reporter)
+        sinks = [emitter for emitter in emitters.values() if emitter.takes_entries()]
+        run = partial(lay_out, lock, supplies, sinks, work, job.jobs, site.reporter)
         manifest, readings = downloads.alongside(run) if downloads else run()
         for name, emitter in emitters.items():
             job.staged[name] = emitter.finish(manifest)

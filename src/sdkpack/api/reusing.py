@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from sdkpack.installer.files import hash_file, in_parallel
-from sdkpack.model import Blob, Component, Emitter, Plan, Staged
+from sdkpack.model import Blob, Component, Plan, Staged
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
 from sdkpack.model.reusing import Kept
@@ -36,7 +36,7 @@ class Earlier:
         self._keys = {c.package: key for c in self._lock.components if (key := self._key(c))}
         # Other formats, inner installers and Windows' names need every file's content.
         self._may_skip = not (self._lock.layout.assembly or self._lock.for_windows) and all(
-            kind is CondaEmitter or kind.file is Emitter.file for kind in kinds.values()
+            kind is CondaEmitter or not kind.takes_entries() for kind in kinds.values()
         )
 
     def packages(self) -> dict[str, Kept]:

@@ -37,8 +37,13 @@ def indexed_hashes(folder: Path) -> dict[str, str | None]:
     return {name: row.get("sha256") for name, row in _read_index(folder)["packages.conda"].items()}
 
 
-def index_channel(channel: Path, subdir: str, hashes: Mapping[str, str]) -> None:
-    """Bring the index up to date. `hashes` has the new files. The caller holds the lock."""
+def index_channel(
+    channel: Path, subdir: str, hashes: Mapping[str, str], md5s: Mapping[str, str] = {}
+) -> None:
+    """Bring the index up to date. The caller holds the lock.
+
+    `hashes` has the new files' SHA-256s, by name; `md5s` has the MD5s that are known, by SHA-256.
+    """
     # Clients refuse a channel that has no noarch index.
     for folder in (channel / "noarch", channel / subdir):
         folder.mkdir(parents=True, exist_ok=True)
@@ -49,7 +54,7 @@ def index_channel(channel: Path, subdir: str, hashes: Mapping[str, str]) -> None
         rows = index["packages.conda"]
         stale = [p for p in folder.glob("*.conda") if _is_stale(p, rows.get(p.name, {}), hashes)]
         stale.sort(key=lambda path: -path.stat().st_size)
-        rows.update(in_parallel(lambda path: (path.name, _row(path, hashes)), stale))
+        rows.update(in_parallel(lambda path: (path.name, _row(path, hashes, md5s)), stale))
         _write_index(folder, dump_json(index))
 
 
@@ -58,10 +63,10 @@ def _is_stale(path: Path, row: Mapping[str, Any], hashes: Mapping[str, str]) -> 
     return row.get("size") != path.stat().st_size or not same_hash or "md5" not in row
 
 
-def _row(path: Path, hashes: Mapping[str, str]) -> dict[str, Any]:
-    # constructor and explicit environment files identify a package by its MD5.
-    md5 = hash_file(path, "md5")
+def _row(path: Path, hashes: Mapping[str, str], md5s: Mapping[str, str]) -> dict[str, Any]:
     sha256 = hashes.get(path.name) or hash_file(path)
+    # constructor and explicit environment files identify a package by its MD5.
+    md5 = md5s.get(sha256) or hash_file(path, "md5")
     return read_info(path, "index.json") | {
         "md5": md5,
         "sha256": sha256,

@@ -1,5 +1,6 @@
 """Reading across the borders of chunks."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from sdkpack.installer.files import Chunk
@@ -33,8 +34,13 @@ class ChunkReader:
         return b"".join(self.take(size))
 
     def peek(self, size: int) -> bytes:
-        while len(self._current) < size and (chunk := next(self._chunks, None)) is not None:
-            self._current = memoryview(b"".join([self._current, chunk]))
+        pieces: list[Chunk] = [self.ahead()]
+        missing = size - len(self._current)
+        while missing > 0 and (chunk := next(self._chunks, None)) is not None:
+            pieces.append(chunk)
+            missing -= len(chunk)
+        if len(pieces) > 1:
+            self._current = memoryview(b"".join(pieces))
         return bytes(self._current[:size])
 
     def ahead(self) -> memoryview:
@@ -49,6 +55,8 @@ class ChunkReader:
     def seek(self, position: int) -> int:
         if position < self._position:
             raise ValueError("a size in the archive points backwards")
-        for _ in self.take(position - self._position):
-            pass
+        if (gap := position - self._position) <= len(self._current):
+            self._current, self._position = self._current[gap:], position
+        else:
+            deque(self.take(gap), maxlen=0)
         return self._position

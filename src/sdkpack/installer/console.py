@@ -73,6 +73,9 @@ def _print_somehow(error: UnicodeError) -> tuple[str | bytes, int]:
 def set_up_process() -> None:
     signal.signal(signal.SIGTERM, _interrupt)  # a cancelled CI job cleans up too
     gc.set_threshold(100_000)  # we keep a record for each file, and make few cycles
+    # Once a large block is freed, glibc keeps twice its size for reuse. Otherwise it gives each
+    # chunk back to the kernel, which has to clear new pages for the next.
+    bytes(16 << 20)
 
 
 def run_guarded(job: Callable[[], int], arguments: Sequence[str]) -> int:

@@ -9,13 +9,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from sdkpack.installer.errors import SdkpackError
+from sdkpack.installer.read_ahead import read_ahead
 
 CHUNK = 1 << 20
+_READ_AHEAD_FROM = 64 * CHUNK
 
 Chunk = bytes | memoryview
 T = TypeVar("T")
@@ -51,7 +53,10 @@ def tapped(chunks: Iterable[Chunk], *taps: Callable[[Chunk], object]) -> Iterato
 
 def hash_file(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as stream:
-        return hash_chunks(read_chunks(stream), algorithm)
+        if os.fstat(stream.fileno()).st_size < _READ_AHEAD_FROM:
+            return hash_chunks(read_chunks(stream), algorithm)
+        with closing(read_ahead(read_chunks(stream), 4)) as chunks:
+            return hash_chunks(chunks, algorithm)
 
 
 def replace_file(path: Path, content: bytes, mode: int = 0o644) -> None:

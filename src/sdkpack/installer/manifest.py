@@ -1,10 +1,12 @@
 """The manifest: every file of a tree with its hash and origin, and what the tree needs."""
 
 import dataclasses
+import io
 import json
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,6 +43,11 @@ class Entry:
     blob: str = ""  # the input's file name; empty for what sdkpack made itself
     member: str = ""
     edit: str = ""
+
+    def hashed(self, sha256: str) -> "Entry":
+        # dataclasses.replace takes three times as long, and every file comes here.
+        before = (self.path, self.component, self.kind, self.mode, self.size)
+        return Entry(*before, sha256, self.target, self.blob, self.member, self.edit)
 
 
 @dataclass(frozen=True)
@@ -130,12 +137,24 @@ class Manifest:
         head = dataclasses.asdict(dataclasses.replace(self, files=[]))
         del head["files"]
         opening = json.dumps({"format": FORMAT, **head}, indent=1, sort_keys=True)[:-2]
-        rows = ",\n".join(f"  {json.dumps(_compact(entry))}" for entry in self.files)
-        return f'{opening},\n "files": [\n{rows}\n ]\n}}\n'.encode()
+        text = io.BytesIO()  # joining the rows would hold them three times
+        text.write(f'{opening},\n "files": [\n'.encode())
+        for number, entry in enumerate(self.files):
+            text.write(((",\n" if number else "") + _row(entry)).encode())
+        text.write(b"\n ]\n}\n")
+        return text.getvalue()
 
 
-def _compact(entry: Entry) -> dict[str, object]:
-    return {name: value for name in Entry.__slots__ if (value := getattr(entry, name)) != ""}
+def _row(entry: Entry) -> str:
+    """What json.dumps gives for the fields that are not empty, in a third of its time."""
+    row = f'  {{"path": {_quoted(entry.path)}'
+    if entry.component:
+        row += f', "component": {_quoted(entry.component)}'
+    row += f', "kind": "{entry.kind}", "mode": {entry.mode}, "size": {entry.size}'
+    for name in ("sha256", "target", "blob", "member", "edit"):
+        if text := getattr(entry, name):
+            row += f', "{name}": {_quoted(text)}'
+    return row + "}"
 
 
 def parse_manifest(content: bytes, origin: object) -> Manifest:

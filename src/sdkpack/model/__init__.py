@@ -4,6 +4,7 @@ from sdkpack.installer.chunk_reader import ChunkReader
 from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.installer.files import CHUNK, Chunk, read_chunks, tapped
 from sdkpack.installer.manifest import Entry, Manifest
+from sdkpack.installer.read_ahead import read_ahead
 from sdkpack.installer.zstd import zstd
 from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
 from sdkpack.model.executing import Executor
@@ -46,6 +47,7 @@ __all__ = [
     "Upload",
     "UsageError",
     "Write",
+    "read_ahead",
     "read_chunks",
     "stage_file",
     "tapped",

@@ -23,6 +23,7 @@ class Staged:
     artifact: Artifact
     merge_as: str = ""  # a folder whose files join others' files, recorded under this name
     trace: str = ""  # with this, a later build may keep it
+    md5: str = ""  # of a package; without it, the index reads the package once more
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class Emitter(Sink):
     def made_from(cls, plan: Plan) -> tuple[str, ...]:
         """Formats that must be in `job.staged` before `finish`. May refuse the plan."""
         return ()
+
+    @classmethod
+    def takes_entries(cls) -> bool:
+        return (cls.file, cls.link) != (Emitter.file, Emitter.link)
 
     def file(self, entry: Entry) -> AbstractContextManager[Write]:
         return nullcontext(lambda _: None)

@@ -1,7 +1,7 @@
 """Emit: sinks for each format, and the step that makes their work visible."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -54,7 +54,7 @@ def commit(staged: Sequence[Staged], out: Path, reporter: Reporter) -> list[Arti
                     item.draft.replace(artifact.path)
             elif item.draft != artifact.path and not _is_there(artifact):
                 item.draft.replace(artifact.path)
-    update_index(artifacts, out)
+    update_index(artifacts, out, {item.artifact.sha256: item.md5 for item in staged})
     return artifacts
 
 
@@ -65,11 +65,11 @@ def _is_there(artifact: Artifact) -> bool:
     return same_size and hash_file(path) == artifact.sha256
 
 
-def update_index(artifacts: Sequence[Artifact], out: Path) -> None:
+def update_index(artifacts: Sequence[Artifact], out: Path, md5s: Mapping[str, str] = {}) -> None:
     if packages := [artifact for artifact in artifacts if artifact.format == "conda"]:
         hashes = {package.path.name: package.sha256 for package in packages}
         with locked(out / _LOCK_NAME):
-            index_channel(out / CHANNEL_FOLDER, packages[0].path.parent.name, hashes)
+            index_channel(out / CHANNEL_FOLDER, packages[0].path.parent.name, hashes, md5s)
 
 
 def _make_room(draft: Path, path: Path, reporter: Reporter) -> bool:

@@ -18,7 +18,8 @@ class ComponentPackages(Packaging):
         return conda_folder(self.job.lock.sdk)
 
     def _of(self, component: str) -> Package:
-        return self.package(self.components[component].package, self.components[component].version)
+        own = self.components[component]
+        return self.package(own.package, own.version)
 
     def file(self, entry: Entry) -> AbstractContextManager[Write]:
         package = self._of(entry.component)
@@ -30,7 +31,7 @@ class ComponentPackages(Packaging):
     def link(self, entry: Entry) -> None:
         self._of(entry.component).link(f"{self._folder}/{entry.path}", entry.target)
 
-    def finish(self, manifest: Manifest) -> list[Package]:
+    def finish(self, manifest: Manifest) -> Iterator[Package]:
         for entry in manifest.files:
             self._of(entry.component).record(f"{self._folder}/{entry.path}", entry, manifest)
         for path, script in self._hooks(manifest).items():
@@ -40,8 +41,9 @@ class ComponentPackages(Packaging):
             metadata = self._metadata(part, manifest)
             exports += metadata.run_exports
             self._of(part.name).close(metadata)
+            yield self._of(part.name)
         packages = [self._of(part.name) for part in manifest.components]
-        return [*packages, self._metapackage(manifest, packages, exports)]
+        yield self._metapackage(manifest, packages, exports)
 
     def _hooks(self, manifest: Manifest) -> dict[str, str]:
         sdk, environment = manifest.sdk, manifest.environment
@@ -55,7 +57,7 @@ class ComponentPackages(Packaging):
     def _metadata(self, part: Part, manifest: Manifest) -> Metadata:
         component, package = self.components[part.name], self._of(part.name)
         depends = [self._dependency(part.name, need) for need in part.needs]
-        has_library = any(str(row["_path"]).endswith((".so", ".dll")) for row in package.paths)
+        has_library = any(row.path.endswith((".so", ".dll")) for row in package.paths)
         export = f"{part.package} >={part.version},<{_next_major(part.version)}"
         return Metadata(
             depends=depends + ([f"__glibc >={part.glibc}"] if part.glibc else []),

@@ -34,7 +34,7 @@ class Zstd:
         if spacing := _LONG_MATCH_SPACING.get(compression):
             options[parameter.ldm_hash_rate_log] = spacing
             options[parameter.ldm_hash_log] = WINDOW_LOG - spacing
-        self._compressor = zstd.ZstdCompressor(options=options)
+        self._options, self._compressor = options, zstd.ZstdCompressor(options=options)
         self._output: Write | None = None
         self._small = bytearray()  # each call gives up the interpreter lock, so few is quick
 
@@ -55,6 +55,11 @@ class Zstd:
             self._small.clear()
             self._output(self._compressor.flush(zstd.ZstdCompressor.FLUSH_FRAME))
             self._output = None
+
+    def shrink(self) -> None:
+        """Ends the frame, and gives the window's memory back."""
+        self.flush()
+        self._compressor = zstd.ZstdCompressor(options=self._options)
 
 
 class Gzip:

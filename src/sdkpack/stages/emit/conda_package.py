@@ -6,13 +6,14 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from operator import itemgetter
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from sdkpack.installer.channel import CHANNEL_FOLDER
+from sdkpack.installer.files import hash_chunks, read_chunks, tapped
 from sdkpack.installer.text import dump_json
 from sdkpack.installer.writer import EPOCH
 from sdkpack.model import Artifact, Job, Staged, Write, stage_file, zstd
@@ -49,9 +50,10 @@ class TracedPackage(Package):
 
     def seal(self, metadata: Metadata) -> bytes:
         """Returns paths.json."""
-        paths = sorted(self.paths, key=itemgetter("_path"))
+        paths = sorted(self.paths, key=attrgetter("path"))
         self._trace.update(listing := msgspec.json.encode({"paths": paths, "paths_version": 1}))
         self.note(metadata)
+        self.paths = []
         return listing
 
     @abstractmethod
@@ -105,18 +107,22 @@ class CondaPackage(TracedPackage):
     def close(self, metadata: Metadata) -> None:
         listing = self.seal(metadata)
         self._tar.end()
-        self._frames.compressor.flush()
+        self._frames.compressor.shrink()  # the lists of many files need the room
         # Named by all that it holds, so one name can never stand for two contents.
         digest = hashlib.sha256(repr((self.job.lock.zstd, self._zip.written)).encode())
-        digest.update(self._info(metadata, listing))
+        self._write_info(digest.update, metadata, listing)
         self.set_build(digest.hexdigest())
         self._zip.rename(f"pkg-{self.stem}.tar.zst")
-        self._zip.add(f"info-{self.stem}.tar.zst", zstd.compress(self._info(metadata, listing), 3))
+        self._write_info((info := bytearray()).extend, metadata, listing)
+        self._zip.add(f"info-{self.stem}.tar.zst", zstd.compress(info, 3))
         self._zip.close()
 
     def stage(self) -> Staged:
-        staged = stage_file(self._draft, "conda", self.place)
-        return dataclasses.replace(staged, trace=self._trace.hexdigest())
+        md5 = hashlib.md5(usedforsecurity=False)
+        with self._draft.open("rb") as stream:
+            sha256 = hash_chunks(tapped(read_chunks(stream), md5.update))
+        staged = stage_file(self._draft, "conda", self.place, sha256)
+        return dataclasses.replace(staged, trace=self._trace.hexdigest(), md5=md5.hexdigest())
 
     def _index(self, metadata: Metadata) -> dict[str, Any]:
         return {
@@ -132,7 +138,7 @@ class CondaPackage(TracedPackage):
             "timestamp": (EPOCH + metadata.fullness) * 1000,
         } | ({"sdkpack_degraded": True} if metadata.degraded else {})
 
-    def _info(self, metadata: Metadata, listing: bytes) -> bytes:
+    def _write_info(self, write: Write, metadata: Metadata, listing: bytes) -> None:
         files: Mapping[str, bytes] = {
             "index.json": dump_json(self._index(metadata)),
             "about.json": dump_json({"license": metadata.license, "summary": metadata.summary}),
@@ -144,9 +150,7 @@ class CondaPackage(TracedPackage):
             ),
             **{f"licenses/{name}": bytes(text) for name, text in sorted(self.licenses.items())},
         }
-        archive = bytearray()
-        tar = TarWriter(archive.extend)
+        tar = TarWriter(write)
         for name, content in files.items():
             tar.whole_file(f"info/{name}", content)
         tar.end()
-        return bytes(archive)

@@ -5,9 +5,11 @@ Writing a package is someone else's job, so every backend gives the same files.
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+
+import msgspec
 
 from sdkpack.installer.manifest import LICENSE_FOLDER
 from sdkpack.installer.paths import follow
@@ -28,12 +30,21 @@ class Metadata:
     degraded: bool = False
 
 
+class PathRow(msgspec.Struct, gc=False, rename={"path": "_path"}):
+    """A row of a package's paths.json."""
+
+    path: str
+    path_type: str
+    sha256: str
+    size_in_bytes: int
+
+
 class Package(ABC):
     """One package that is being filled."""
 
     def __init__(self, job: Job, name: str, version: str) -> None:
         self.job, self.name, self.version = job, name, version
-        self.paths: list[dict[str, object]] = []
+        self.paths: list[PathRow] = []
         self.licenses: dict[str, bytearray] = {}
         self.set_build("0" * HASH_DIGITS)
 
@@ -56,22 +67,19 @@ class Package(ABC):
         self.build = f"{source}_h{digest[:HASH_DIGITS]}_{number}"
 
     def record(self, path: str, entry: Entry, manifest: Manifest) -> None:
+        if entry.kind == "file":
+            self.paths.append(PathRow(path, "hardlink", entry.sha256, entry.size))
+            return
         # A link is recorded with its target's hash and size; one to a folder, as empty.
-        end: Entry | None = entry
-        if entry.kind == "link":
-            end = manifest.by_path.get(follow(entry.path, manifest.links) or "")
+        end = manifest.by_path.get(follow(entry.path, manifest.links) or "")
         sha256, size = (end.sha256, end.size) if end else (_NO_CONTENT, 0)
-        self._record(path, "softlink" if entry.kind == "link" else "hardlink", sha256, size)
+        self.paths.append(PathRow(path, "softlink", sha256, size))
 
     def add_file(self, path: str, content: bytes) -> None:
         with self.file(path, 0o644, len(content)) as write:
             write(content)
-        self._record(path, "hardlink", hashlib.sha256(content).hexdigest(), len(content))
-
-    def _record(self, path: str, path_type: str, sha256: str, size: int) -> None:
-        self.paths.append(
-            {"_path": path, "path_type": path_type, "sha256": sha256, "size_in_bytes": size}
-        )
+        sha256 = hashlib.sha256(content).hexdigest()
+        self.paths.append(PathRow(path, "hardlink", sha256, len(content)))
 
 
 NewPackage = Callable[[str, str], Package]
@@ -89,8 +97,8 @@ class Packaging(Sink):
         return self._packages[name]
 
     @abstractmethod
-    def finish(self, manifest: Manifest) -> list[Package]:
-        """The closed packages, each after those that it pins."""
+    def finish(self, manifest: Manifest) -> Iterator[Package]:
+        """Each package as soon as it is closed, and after those that it pins."""
 
 
 def license_name(entry: Entry) -> str | None:

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
 from sdkpack.installer.files import hash_file
 from sdkpack.installer.text import dump_json
 from sdkpack.installer.writer import TreeWriter
@@ -88,8 +90,9 @@ class FolderPackage(Package):
 
     def close(self, metadata: Metadata) -> None:
         self.metadata = metadata
-        self.paths.sort(key=lambda row: str(row["_path"]))
-        described = ("conda-build", self.paths, metadata, sorted(self.licenses.items()))
+        self.paths.sort(key=lambda row: row.path)
+        rows = msgspec.to_builtins(self.paths)
+        described = ("conda-build", rows, metadata, sorted(self.licenses.items()))
         self.set_build(hashlib.sha256(repr(described).encode()).hexdigest())
 
 
@@ -107,8 +110,8 @@ class RecipeEmitter(PackagesEmitter):
     def finish(self, manifest: Manifest) -> list[Staged]:
         packages = [p for p in self.packaging.finish(manifest) if isinstance(p, FolderPackage)]
         for package in packages:
-            files = (row for row in package.paths if row["path_type"] == "hardlink")
-            sums = "".join(f"{row['sha256']}  {row['_path']}\n" for row in files)
+            files = (row for row in package.paths if row.path_type == "hardlink")
+            sums = "".join(f"{row.sha256}  {row.path}\n" for row in files)
             self._write(f"sums/{package.name}", sums.encode())
             for name, text in package.licenses.items():
                 self._write(f"licenses/{package.name}/{name}", bytes(text))
@@ -117,7 +120,8 @@ class RecipeEmitter(PackagesEmitter):
         self._write("meta.yaml", self._meta_yaml(packages).encode())
         variant = f"target_platform:\n  - {manifest.platform}\n"
         self._write("conda_build_config.yaml", variant.encode())
-        self._write(PATHS_NAME, dump_json([(package.stem, package.paths) for package in packages]))
+        rows = msgspec.to_builtins([(package.stem, package.paths) for package in packages])
+        self._write(PATHS_NAME, dump_json(rows))
         self._writer.finish()
         root, size = self._writer.root, sum(entry.size for entry in manifest.files)
         path = Path(f"{self.job.lock.stem}.recipe")

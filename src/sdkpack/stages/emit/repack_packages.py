@@ -1,5 +1,6 @@
 """A repack's packages: other people's names and layout, with no manifest or activation."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 
 from sdkpack.installer.manifest import version_key
@@ -32,17 +33,16 @@ class RepackPackages(Packaging):
     def link(self, entry: Entry) -> None:
         """Links wait for the manifest, which tells where each ends."""
 
-    def finish(self, manifest: Manifest) -> list[Package]:
+    def finish(self, manifest: Manifest) -> Iterator[Package]:
         for entry in manifest.files:
             for path in self._repacker.paths(entry) if entry.kind == "file" else ():
                 self._for(entry).record(path, entry, manifest)
         for entry, path, text in self._repacker.links(manifest):
             self._for(entry).link(path, text)
             self._for(entry).record(path, entry, manifest)
-        targets = self._repacker.targets.values()
-        for target in targets:
+        for target in self._repacker.targets.values():
             self._of(target).close(self._metadata(target, manifest))
-        return [self._of(target) for target in targets]
+            yield self._of(target)
 
     def _metadata(self, target: Target, manifest: Manifest) -> Metadata:
         parts = [p for p in manifest.components if self._repacker.target_of(p.name) is target]

@@ -1,33 +1,48 @@
 """tar records with no trace of the host: fixed time, no owner, one format."""
 
 import tarfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from contextlib import AbstractContextManager
 
 from sdkpack.installer.paths import parents
 from sdkpack.installer.writer import EPOCH, FOLDER_MODE
 from sdkpack.model import Write
 
-_HEADER = b"%b%07o\x000000000\x000000000\0%011o\0%011o\0%b%b" + bytes(100) + tarfile.GNU_MAGIC
+_NUMBERS = b"%07o\x000000000\x000000000\0%011o\0" + b"%011o\0" % EPOCH
+_REST = (bytes(tarfile.LENGTH_LINK) + tarfile.GNU_MAGIC).ljust(tarfile.BLOCKSIZE - 157, b"\0")
+_FIXED_SUM = sum(b" " * 8 + _REST)
 
 
 def _short_header(name: bytes, kind: bytes, mode: int, size: int) -> bytes:
-    """tarfile's bytes, in a fifth of its time."""
+    """tarfile's bytes, in a tenth of its time."""
     name += b"/" if kind == tarfile.DIRTYPE else b""
-    fields = (name.ljust(tarfile.LENGTH_NAME, b"\0"), mode, size, EPOCH)
-    checksum = b"%06o\0 " % sum(_HEADER % (*fields, b" " * 8, kind))
-    return (_HEADER % (*fields, checksum, kind)).ljust(tarfile.BLOCKSIZE, b"\0")
+    start = name.ljust(tarfile.LENGTH_NAME, b"\0") + _NUMBERS % (mode, size)
+    # Adler-32 holds one more than the sum of the bytes, if they are as few as these.
+    checksum = (zlib.adler32(start) & 0xFFFF) - 1 + kind[0] + _FIXED_SUM
+    return b"%b%06o\0 %b%b" % (start, checksum, kind, _REST)
+
+
+class _Content:
+    """A class, because contextlib's generators cost as much as the rest of a small file."""
+
+    def __init__(self, write: Write, size: int) -> None:
+        self._write, self._size = write, size
+
+    def __enter__(self) -> Write:
+        return self._write
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            self._write(bytes(-self._size % tarfile.BLOCKSIZE))
 
 
 class TarWriter:
     def __init__(self, write: Write) -> None:
         self._write = write
 
-    @contextmanager
-    def file(self, path: str, mode: int, size: int) -> Iterator[Write]:
+    def file(self, path: str, mode: int, size: int) -> AbstractContextManager[Write]:
         self._header(path, tarfile.REGTYPE, mode, size)
-        yield self._write
-        self._write(bytes(-size % tarfile.BLOCKSIZE))
+        return _Content(self._write, size)
 
     def whole_file(self, path: str, content: bytes, mode: int = 0o644) -> None:
         with self.file(path, mode, len(content)) as write:

@@ -62,7 +62,7 @@ def add_links(tree: Tree, lock: Lock) -> None:
 
     for path, target in lock.layout.links.items():
         link_if_free(path, BASE, target)
-    for farm in lock.layout.farms:
+    for farm in (farm for farm in lock.layout.farms if farm.folder in folders):
         start = f"{farm.folder}/"
         for path, entry in sorted(
             item for item in tree.entries.items() if item[0].startswith(start)

@@ -16,6 +16,7 @@ from sdkpack.model import Blob, Chunk, Entry, IntegrityError, Lock, Member, Memb
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
 from sdkpack.model.platforms import ELF_MACHINES
+from sdkpack.stages.layout.elf import Elf
 from sdkpack.stages.layout.reading import Reading
 from sdkpack.stages.layout.router import Place, Router
 from sdkpack.stages.layout.tree import RECIPE_HINT, Tree
@@ -48,6 +49,11 @@ class Intake:
             for item in evidence
             if matches(blob.input, (item.input,))
         ]
+        # The files that rules edit or read.
+        self._texts = (
+            *(glob for edit in lock.layout.edits for glob in edit.files),
+            *(file.path for file in lock.layout.path_files),
+        )
         self._hard_links: dict[str, list[str]] = defaultdict(list)
         self._links: dict[str, str] = {}
         self._links_to_copy: list[str] = []  # a tree for Windows has no links
@@ -91,7 +97,7 @@ class Intake:
         elif (place := self.router.wanted(name)) is None:
             return
         elif member.kind == "file":
-            self.add_file(member, name, place)
+            self._place_file(member, name, place)
         elif member.kind == "link" and self._lock.for_windows:
             self._links_to_copy.append(name)
         elif member.kind == "link":
@@ -106,52 +112,47 @@ class Intake:
         else:
             raise SdkpackError(f"unsafe member {name}: it is a device, socket or pipe", RECIPE_HINT)
 
-    def add_file(self, member: Member, name: str, place: Place, edited: str = "") -> None:
-        layout = self._lock.layout
-        entry = Entry(
-            *(place.path, place.component, "file", normal_mode(member.mode), member.size),
-            blob=self._blob.filename,
-            member=name,
-            edit=edited,
-        )
-        content: Iterable[Chunk] = member.content
-        edits = [edit for edit in layout.edits if matches(place.path, edit.files)]
-        is_path_file = any(place.path == file.path for file in layout.path_files)
-        if edits or is_path_file:
-            text, reasons = text_of(member), [edited] if edited else []
-            for edit in edits if b"\0" not in text else ():
-                pattern, replacement = edit.pattern.encode(), edit.replacement.encode()
-                text, count = re.subn(pattern, replacement.replace(b"\\", rb"\\"), text)
-                reasons += [edit.why] if count else []
-            if is_path_file:
-                self.reading.path_files[place.path] = text
-            entry = dataclasses.replace(entry, size=len(text), edit="; ".join(reasons))
-            content = [text]
-        if place.component == BASE and entry.size <= MAX_TEXT_BYTES:
-            self.reading.contents[place.path] = b"".join(content)
-            content = [self.reading.contents[place.path]]
+    def add_file(self, entry: Entry, content: Iterable[Chunk]) -> None:
+        if matches(entry.path, self._texts):
+            entry, content = self._edited(entry, content)
+        if entry.component == BASE and entry.size <= MAX_TEXT_BYTES:
+            self.reading.contents[entry.path] = b"".join(content)
+            content = [self.reading.contents[entry.path]]
         self._tree.add_file(entry, content)
-        self._check_machine(name, place.path)
-        self._note(entry)
-
-    def _note(self, entry: Entry) -> None:
         if (taken := self._tree.entries.get(entry.path)) is None:
             return
         # The path may have an earlier owner, whose content is the same.
-        is_ours = (taken.blob, taken.member) == (entry.blob, entry.member)
-        self.reading.entries.append(
-            taken if is_ours else dataclasses.replace(entry, sha256=taken.sha256)
-        )
+        is_ours = taken.member == entry.member and taken.blob == entry.blob
+        self.reading.entries.append(taken if is_ours else entry.hashed(taken.sha256))
         if elf := self._tree.elves.get(entry.path):
+            self._check_machine(entry, elf)
             self.reading.elves[entry.path] = elf
 
-    def _check_machine(self, name: str, path: str) -> None:
-        layout, elf = self._lock.layout, self._tree.elves.get(path)
+    def _place_file(self, member: Member, name: str, place: Place) -> None:
+        mode, blob = normal_mode(member.mode), self._blob.filename
+        entry = Entry(place.path, place.component, "file", mode, member.size, "", "", blob, name)
+        self.add_file(entry, member.content)
+
+    def _edited(self, entry: Entry, content: Iterable[Chunk]) -> tuple[Entry, list[bytes]]:
+        layout = self._lock.layout
+        text = text_of(Member(entry.member, "file", size=entry.size, content=content))
+        reasons = [entry.edit] if entry.edit else []
+        for edit in layout.edits if b"\0" not in text else ():
+            if matches(entry.path, edit.files):
+                pattern, replacement = edit.pattern.encode(), edit.replacement.encode()
+                text, count = re.subn(pattern, replacement.replace(b"\\", rb"\\"), text)
+                reasons += [edit.why] if count else []
+        if any(entry.path == file.path for file in layout.path_files):
+            self.reading.path_files[entry.path] = text
+        return dataclasses.replace(entry, size=len(text), edit="; ".join(reasons)), [text]
+
+    def _check_machine(self, entry: Entry, elf: Elf) -> None:
+        layout = self._lock.layout
         # Elsewhere a toolkit may rightly hold programs for remote targets.
-        if elf and posixpath.dirname(path) in layout.library_folders + layout.program_folders:
+        if posixpath.dirname(entry.path) in layout.library_folders + layout.program_folders:
             found = ELF_MACHINES.get(elf.machine, self._lock.platform)
             if found != self._lock.platform:
-                raise _another("platform", found, self._lock.platform, name)
+                raise _another("platform", found, self._lock.platform, entry.member)
 
     def _weigh_evidence(self, member: Member, name: str) -> Member:
         for pattern, evidence in self._evidence:
@@ -192,7 +193,8 @@ class Intake:
             spool.writelines(member.content)
             for name, place in places.items():
                 spool.seek(0)
-                self.add_file(dataclasses.replace(member, content=read_chunks(spool)), name, place)
+                copy = dataclasses.replace(member, content=read_chunks(spool))
+                self._place_file(copy, name, place)
 
 
 def within_limits(members: Members) -> Members:

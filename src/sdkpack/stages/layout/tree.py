@@ -3,22 +3,39 @@
 import dataclasses
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from sdkpack.installer.files import hash_chunks
 from sdkpack.installer.manifest import MANIFEST_NAME
 from sdkpack.installer.paths import clean_path, follow, parents
-from sdkpack.model import Chunk, Entry, SdkpackError, Sink
+from sdkpack.model import Chunk, Entry, SdkpackError, Sink, Write
 from sdkpack.stages.layout.elf import Elf, ElfProbe
 from sdkpack.stages.layout.windows_names import WindowsNames, windows_mode
 
 RECIPE_HINT = "The input is not laid out as the recipe expects; see docs/formats.md to adapt it."
 
 
+class _Sinks(Sink):
+    """Several as one."""
+
+    def __init__(self, sinks: Sequence[Sink]) -> None:
+        self._sinks = sinks
+
+    @contextmanager
+    def file(self, entry: Entry) -> Iterator[Write]:
+        with ExitStack() as stack:
+            writers = [stack.enter_context(sink.file(entry)) for sink in self._sinks]
+            yield lambda chunk: [write(chunk) for write in writers]
+
+    def link(self, entry: Entry) -> None:
+        for sink in self._sinks:
+            sink.link(entry)
+
+
 class Tree:
     def __init__(self, sinks: Sequence[Sink], windows: WindowsNames | None) -> None:
-        self._sinks, self._windows = sinks, windows
+        self._sink, self._windows = sinks[0] if len(sinks) == 1 else _Sinks(sinks), windows
         self.entries: dict[str, Entry] = {}
         self.elves: dict[str, Elf] = {}
         # A file that two components hold has one owner; the other then needs that one.
@@ -34,21 +51,19 @@ class Tree:
                 return
             entry = dataclasses.replace(entry, path=path, mode=windows_mode(path))
         if entry.path in self.entries:
-            self._repeat(dataclasses.replace(entry, sha256=hash_chunks(content)))
+            self._repeat(entry.hashed(hash_chunks(content)))
             return
         _check_name(entry)
         digest, probe, size = hashlib.sha256(), ElfProbe(), 0
-        with ExitStack() as stack:
-            writers = [stack.enter_context(sink.file(entry)) for sink in self._sinks]
+        with self._sink.file(entry) as write:
             for chunk in content:
-                for write in writers:
-                    write(chunk)
+                write(chunk)
                 digest.update(chunk)
                 probe.feed(chunk)
                 size += len(chunk)
         if size != entry.size:
             raise SdkpackError(f"{entry.member} has {size} bytes, not the {entry.size} announced")
-        self.entries[entry.path] = dataclasses.replace(entry, sha256=digest.hexdigest())
+        self.entries[entry.path] = entry.hashed(digest.hexdigest())
         if elf := probe.result():
             self.elves[entry.path] = elf
 
@@ -57,9 +72,8 @@ class Tree:
         if entry.path in self.entries:
             self._repeat(entry)
             return
-        for sink in self._sinks:
-            with sink.file(entry):
-                pass
+        with self._sink.file(entry):
+            pass
         self.entries[entry.path] = entry
         self.elves |= {entry.path: elf} if elf else {}
 
@@ -105,8 +119,7 @@ class Tree:
     def send_links(self) -> None:
         links = [entry for entry in self.entries.values() if entry.kind == "link"]
         for entry in sorted(links, key=lambda link: (link.component, link.path)):
-            for sink in self._sinks:
-                sink.link(entry)
+            self._sink.link(entry)
 
     def _repeat(self, entry: Entry) -> None:
         first = self.entries[entry.path]

@@ -4,9 +4,8 @@ A file list may come after the files that it names, and a later part may replace
 tree is first drafted, and only then streamed.
 """
 
-import dataclasses
 import posixpath
-import tempfile
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +13,7 @@ from pathlib import Path
 from sdkpack.containers import blaming
 from sdkpack.installer.errors import some
 from sdkpack.installer.paths import clean_path
-from sdkpack.model import Blob, Entry, Lock, Member, Members, Reporter, SdkpackError
+from sdkpack.model import Blob, Lock, Member, Members, Reporter, SdkpackError
 from sdkpack.model.layout import BASE, Assembly, Install
 from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.assembly.draft import Draft, Folder, Leaf, Store
@@ -23,7 +22,6 @@ from sdkpack.stages.layout.assembly.nesting import MAX_DEPTH, Opener, Part, nest
 from sdkpack.stages.layout.assembly.sandbox import Box
 from sdkpack.stages.layout.assembly.wheels import unpack_wheel
 from sdkpack.stages.layout.intake import Intake, Supply, within_limits
-from sdkpack.stages.layout.router import Place
 from sdkpack.stages.layout.tree import Tree
 
 # Manifests and conda packages have no empty folders, and the vendor's programs expect some.
@@ -41,8 +39,8 @@ def assemble(
     """Fills `tree`. Returns facts for the manifest."""
     assembly = lock.layout.assembly
     assert assembly is not None
-    with tempfile.TemporaryFile(dir=scratch, buffering=1 << 16) as stream:
-        job = _Job(assembly, Draft(Store(stream)), scratch, reporter)
+    with closing(Store(scratch)) as store:
+        job = _Job(assembly, Draft(store), scratch, reporter)
         settings = assembly.sandbox if assembly.run_installer else None
         box = settings and Box(settings, scratch / "sandbox")
         for blob, intake in intakes:
@@ -75,11 +73,14 @@ class _Job:
             self.reporter.warn(f"leaving out {some(opener.skipped)}, as asked")
         installer = Installer(self.assembly, install, self.draft, blank.component)
         unknown = []
-        for part in sorted(opener.parts, key=self._turn):
+        found_parts = bool(opener.parts)
+        opener.parts.sort(key=self._turn)
+        while opener.parts:
+            part = opener.parts.pop(0)  # its own listing is not needed again
             with blaming(part.name):
                 if not installer.install(part) and not part.holds_others:
                     unknown.append(part.name)
-        if not opener.parts or unknown == [name]:
+        if not found_parts or unknown == [name]:
             raise SdkpackError(
                 "it holds no inner installer and no file list",
                 "Check that it is the right file. --run-vendor-installer can run it in a sandbox.",
@@ -147,21 +148,19 @@ def _look_through(
 
 
 def _stream(draft: Draft, lock: Lock, intakes: Mapping[str, Intake], tree: Tree) -> None:
-    nodes = [
-        (path, node)
-        for path, node in draft.root.leaves()
-        if not matches(path, lock.layout.leave_out)
-    ]
     # A component at a time, because each change of package ends a zstd frame.
-    for path, node in sorted(nodes, key=lambda item: item[1].component):
-        if isinstance(node, Folder):
-            tree.add_text(f"{path}/{PLACEHOLDER}", node.component, "")
-        elif node.target:
-            link = Entry(path, node.component, "link", 0o777, target=node.target)
-            tree.add_link(dataclasses.replace(link, blob=node.blob, member=node.member))
-        elif node.blob:
-            member = Member(node.member, "file", node.mode, node.size, "", draft.store.chunks(node))
-            intakes[node.blob].add_file(member, node.member, Place(node.component, path), node.edit)
-        else:
-            entry = Entry(path, node.component, mode=node.mode, size=node.size)
-            tree.add_file(entry, draft.store.chunks(node))
+    queues: dict[str, deque[tuple[str, Leaf | Folder]]] = defaultdict(deque)
+    for item in draft.root.leaves():
+        if not matches(item[0], lock.layout.leave_out):
+            queues[item[1].component].append(item)
+    draft.root.clear()  # so that each leaf gives its memory to its entry
+    for component, queue in sorted(queues.items()):
+        while queue:
+            path, node = queue.popleft()
+            if isinstance(node, Folder):
+                tree.add_text(f"{path}/{PLACEHOLDER}", component, "")
+            elif node.target:
+                tree.add_link(node.entry(path))
+            else:
+                add_file = intakes[node.blob].add_file if node.blob else tree.add_file
+                add_file(node.entry(path), draft.store.chunks(node))

@@ -1,14 +1,21 @@
 """A tree in memory, whose files' contents wait in one scratch file."""
 
+import os
+import tempfile
+from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import IO
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from sdkpack.installer.files import hash_chunks, read_chunks
 from sdkpack.installer.paths import MAX_LINK_HOPS, clean_path
-from sdkpack.model import Chunk, SdkpackError
+from sdkpack.installer.writer import normal_mode
+from sdkpack.model import CHUNK, Chunk, Entry, SdkpackError
+
+_WRITES_BEHIND = 4
 
 
 class Leaf(msgspec.Struct, frozen=True, gc=False):
@@ -22,6 +29,14 @@ class Leaf(msgspec.Struct, frozen=True, gc=False):
     size: int = 0
     target: str = ""
     edit: str = ""
+
+    def entry(self, path: str) -> Entry:
+        if self.target:
+            return Entry(
+                path, self.component, "link", 0o777, 0, "", self.target, self.blob, self.member
+            )
+        mode, origin = normal_mode(self.mode), (self.blob, self.member, self.edit)
+        return Entry(path, self.component, "file", mode, self.size, "", "", *origin)
 
 
 class Folder(dict[str, "Folder | Leaf"]):
@@ -88,24 +103,41 @@ class Folder(dict[str, "Folder | Leaf"]):
 
 
 class Store:
-    """Takes contents, and gives them back in any order."""
+    """Takes contents, and gives them back in any order. Another thread does the writing."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._end, self._was_read = stream, 0, False
+    def __init__(self, folder: Path) -> None:
+        self._stream = tempfile.TemporaryFile(dir=folder, buffering=1 << 16)  # noqa: SIM115
+        self._pool, self._writes = ThreadPoolExecutor(1), deque[Future[None]]()
+        self._held, self._end = bytearray(), 0
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._stream.close()
 
     def keep(self, leaf: Leaf, content: Iterable[Chunk]) -> Leaf:
         start = self._end
         for chunk in content:
-            if self._was_read:
-                self._was_read = False
-                self._stream.seek(self._end)
-            self._end += self._stream.write(chunk)
+            self._held += chunk
+            self._end += len(chunk)
+            if len(self._held) >= CHUNK:
+                self._hand_over(_WRITES_BEHIND)
         return replace(leaf, offset=start, size=self._end - start)
 
     def chunks(self, leaf: Leaf) -> Iterator[bytes]:
-        self._was_read = True
+        if self._held or self._writes:
+            self._hand_over(0)
         self._stream.seek(leaf.offset)
         return read_chunks(self._stream, leaf.size)
+
+    def _hand_over(self, may_wait: int) -> None:
+        self._writes.append(self._pool.submit(self._append, self._held))
+        self._held = bytearray()
+        while len(self._writes) > may_wait:
+            self._writes.popleft().result()
+
+    def _append(self, block: bytearray) -> None:
+        self._stream.seek(0, os.SEEK_END)
+        self._stream.write(block)
 
     def same(self, one: Leaf, other: Leaf) -> bool:
         if (one.size, one.target) != (other.size, other.target):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from operator import itemgetter
 
 import msgspec
 
@@ -12,8 +13,11 @@ from sdkpack.model.layout import Install
 COPIES = ("copy", "copy_entity", "move")
 _OPERATIONS = ("mkdir", "del", *COPIES)
 _NEEDED = ("operation", "relative_path_in_pkg", "relative_install_path")
+_DETAILS = ("permission", "softlink", "pkg_inner_softlink", "configurable", "install_type", "chip")
 _NONE = ("NA", "")
 HINT = "Get the file again, or leave that inner installer out with --skip-part."
+
+Names = tuple[str, ...]
 
 
 class Row(msgspec.Struct, frozen=True, gc=False):
@@ -22,10 +26,10 @@ class Row(msgspec.Struct, frozen=True, gc=False):
     source: str
     destination: str
     mode: int | None
-    links: tuple[str, ...]
+    links: Names
     keeps_existing: bool
-    types: tuple[str, ...]
-    chips: tuple[str, ...]
+    types: Names
+    chips: Names
 
     def is_for(self, install: Install) -> bool:
         of_type = install.type == "full" or {"all", install.type} & set(self.types)
@@ -43,40 +47,40 @@ def parse_filelist(content: bytes, variables: Mapping[str, str]) -> list[Row] | 
     columns = [name.strip().lower() for name in header.split(",")]
     if not set(_NEEDED) <= set(columns):
         return None
-    rows = []
+    # Rows are padded with empty fields, and an absent column reads the last of those.
+    places = (columns.index(name) if name in columns else -1 for name in (*_NEEDED, *_DETAILS))
+    pick, padding, rows = itemgetter(*places), [""] * len(columns), []
     for number, line in enumerate(lines, 2):
         if line.strip() and not line.startswith("#"):
             try:
-                rows.append(_row(number, dict(zip(columns, line.split(","), strict=False))))
-            except (SdkpackError, ValueError, KeyError) as error:
+                rows.append(_row(number, *pick(line.split(",") + padding)))
+            except (SdkpackError, ValueError) as error:
                 raise SdkpackError(f"line {number} of its file list: {error}", HINT) from error
     return rows
 
 
-@lru_cache(maxsize=1024)  # most fields repeat from row to row
-def _listed(field: str) -> tuple[str, ...]:
-    return tuple(item for item in map(str.strip, field.split(";")) if item not in _NONE)
-
-
-def _row(number: int, fields: dict[str, str]) -> Row:
-    def listed(name: str) -> tuple[str, ...]:
-        return _listed(fields.get(name, ""))
-
-    operation, source, destination = [fields[name].strip() for name in _NEEDED]
-    if operation not in _OPERATIONS:
+def _row(number: int, operation: str, source: str, destination: str, *details: str) -> Row:
+    if (operation := operation.strip()) not in _OPERATIONS:
         raise ValueError(f"the operation {operation!r} is unknown")
-    if (destination := clean_path(destination)) in _NONE:
+    if (destination := clean_path(destination.strip())) in _NONE:
         raise ValueError("it has no destination")
+    source = clean_path(source.strip()) if operation in COPIES else ""
+    return Row(number, operation, source, destination, *_details(operation, *details))
+
+
+@lru_cache(maxsize=1024)  # they repeat from row to row
+def _details(operation: str, *details: str) -> tuple[int | None, Names, bool, Names, Names]:
+    modes, links, inner_links, configurable, types, chips = map(_listed, details)
     # Rows that only list a copied folder's files repeat that folder's links.
-    links = () if operation == "del" else listed("softlink") + listed("pkg_inner_softlink")
-    return Row(
-        line=number,
-        operation=operation,
-        source=clean_path(source) if operation in COPIES else "",
-        destination=destination,
-        mode=int(modes[0], 8) if (modes := listed("permission")) else None,
-        links=tuple(filter(None, map(clean_path, links))),
-        keeps_existing=fields.get("configurable", "").strip().upper() == "TRUE",
-        types=_listed(fields.get("install_type", "").lower()) or ("all",),
-        chips=_listed(fields.get("chip", "").lower()) or ("all",),
+    links = () if operation == "del" else links + inner_links
+    return (
+        int(modes[0], 8) if modes else None,
+        tuple(filter(None, map(clean_path, links))),
+        "TRUE" in map(str.upper, configurable),
+        tuple(map(str.lower, types)) or ("all",),
+        tuple(map(str.lower, chips)) or ("all",),
     )
+
+
+def _listed(field: str) -> Names:
+    return tuple(item for item in map(str.strip, field.split(";")) if item not in _NONE)
