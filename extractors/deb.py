@@ -4,7 +4,14 @@ from pathlib import Path
 
 from sdkpack.extractors.compression import FETCH_AGAIN
 from sdkpack.extractors.tar import tar_members
-from sdkpack.model import Advance, Extractor, IntegrityError, Members, read_chunks, tapped
+from sdkpack.model import (
+    Advance,
+    Extractor,
+    IntegrityError,
+    Members,
+    read_span,
+    tapped,
+)
 
 _MAGIC = b"!<arch>\n"
 _HEADER_BYTES = 60
@@ -26,9 +33,7 @@ class DebExtractor(Extractor):
 
     def members(self, path: Path, advance: Advance) -> Members:
         _, offset, size = _find_data(path)
-        with path.open("rb") as stream:
-            stream.seek(offset)
-            yield from tar_members(tapped(read_chunks(stream, size), lambda c: advance(len(c))))
+        yield from tar_members(tapped(read_span(path, offset, size), lambda c: advance(len(c))))
 
 
 def _find_data(path: Path) -> tuple[str, int, int]:

@@ -25,6 +25,7 @@ from sdkpack.model import (
     SdkpackError,
     read_ahead,
     read_chunks,
+    read_span,
     tapped,
 )
 
@@ -74,9 +75,7 @@ def _read_header(path: Path) -> Header:
 
 
 def _start(path: Path, payload: Payload) -> bytes:
-    with path.open("rb") as stream:
-        stream.seek(payload.offset)
-        return stream.read(min(SNIFF_BYTES, payload.size))
+    return b"".join(read_span(path, payload.offset, min(SNIFF_BYTES, payload.size)))
 
 
 def _checked(script: bytes, reader: ChunkReader, payload: Payload) -> Iterator[Chunk]:

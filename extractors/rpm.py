@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sdkpack.extractors.compression import FETCH_AGAIN, SNIFF_BYTES, compression_of, decompressed
 from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
+from sdkpack.extractors.unix_modes import member_by_mode
 from sdkpack.model import (
     Advance,
     Chunk,
@@ -76,10 +77,8 @@ def _cpio_members(reader: ChunkReader) -> Members:
         elif stat.S_ISREG(mode):
             yield Member(name, "file", stat.S_IMODE(mode), size, content=_content(reader, size))
             yield from (Member(n, "hardlink", target=name) for n in earlier_names.pop(inode))
-        elif stat.S_ISLNK(mode) and size <= _MAX_NAME_BYTES:
-            yield Member(name, "link", target=reader.read(size).decode(errors="surrogateescape"))
         else:
-            yield Member(name, "folder" if stat.S_ISDIR(mode) else "special")
+            yield member_by_mode(name, mode, size, _content(reader, size))
         reader.seek(end)
     yield from (Member(name, "file") for empty in earlier_names.values() for name in empty)
     for _ in reader.rest():  # the compression's checksum comes last

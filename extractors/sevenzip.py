@@ -1,6 +1,5 @@
 """7z archives, alone or behind a Windows program that would unpack them. That is never run."""
 
-import stat
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,18 +10,16 @@ from sdkpack.extractors.compression import FETCH_AGAIN
 from sdkpack.extractors.sevenzip_decode import decode_block, find_program, through_program
 from sdkpack.extractors.sevenzip_index import MAGIC, Block, Item, read_index
 from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
+from sdkpack.extractors.unix_modes import member_by_mode
 from sdkpack.model import (
     Advance,
     Chunk,
     ChunkReader,
     Extractor,
     IntegrityError,
-    Member,
     Members,
     read_ahead,
 )
-
-_MAX_LINK_BYTES = 4096
 
 
 class SevenZipExtractor(Extractor):
@@ -42,7 +39,7 @@ class SevenZipExtractor(Extractor):
     def members(self, path: Path, advance: Advance) -> Members:
         index = read_index(path)
         for item in index.empty:
-            yield _member(item, iter(()))
+            yield member_by_mode(item.path, item.mode, 0, ())
         if program := find_program():
             yield from _members(index.blocks, through_program(program, path), advance)
             return
@@ -59,7 +56,7 @@ def _members(
             packed = sum(size for _, size in block.packed)
             total = sum(item.size for item in block.items) or 1
             for item in block.items:
-                yield _member(item, _content(reader, start, item))
+                yield member_by_mode(item.path, item.mode, item.size, _content(reader, start, item))
                 start += item.size
                 advance(item.size * packed // total)
 
@@ -72,13 +69,3 @@ def _content(reader: ChunkReader, start: int, item: Item) -> Iterator[Chunk]:
         yield chunk
     if size != item.size or item.crc not in (None, crc):
         raise IntegrityError(f"altered: {item.path} fails its checksum", FETCH_AGAIN)
-
-
-def _member(item: Item, content: Iterator[Chunk]) -> Member:
-    if stat.S_ISDIR(item.mode):
-        return Member(item.path, "folder")
-    if stat.S_ISLNK(item.mode) and item.size <= _MAX_LINK_BYTES:
-        return Member(item.path, "link", target=b"".join(content).decode(errors="surrogateescape"))
-    if stat.S_IFMT(item.mode) not in (0, stat.S_IFREG):
-        return Member(item.path, "special")
-    return Member(item.path, "file", stat.S_IMODE(item.mode), item.size, content=content)

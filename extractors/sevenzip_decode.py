@@ -11,7 +11,15 @@ from typing import Any
 from sdkpack.extractors.bcj2 import decode_bcj2
 from sdkpack.extractors.compression import FETCH_AGAIN
 from sdkpack.extractors.sevenzip_index import Block
-from sdkpack.model import CHUNK, Chunk, ChunkReader, IntegrityError, SdkpackError, read_chunks
+from sdkpack.model import (
+    CHUNK,
+    Chunk,
+    ChunkReader,
+    IntegrityError,
+    SdkpackError,
+    read_chunks,
+    read_span,
+)
 
 PROGRAMS = ("7zz", "7z", "7za", "7zr")
 _COPY, _DELTA, _LZMA, _LZMA2, _BCJ2 = "00", "03", "030101", "21", "0303011b"
@@ -79,7 +87,7 @@ def _output(path: Path, block: Block, number: int) -> Iterator[Chunk]:
             inputs.append((_output(path, block, feeds[slot]), coding.unpacksizes[feeds[slot]]))
         else:
             nth = coding.packed_indices.index(slot) if len(block.packed) > 1 else 0
-            inputs.append((_packed(path, *block.packed[nth]), block.packed[nth][1]))
+            inputs.append((read_span(path, *block.packed[nth]), block.packed[nth][1]))
     size = coding.unpacksizes[number]
     if coder["method"].hex() == _BCJ2:
         return ChunkReader(decode_bcj2(*(chunks for chunks, _ in inputs))).take(size)
@@ -137,9 +145,3 @@ def _through_py7zr(coder: Any, packed: ChunkReader, packed_size: int, size: int)
             return
         size -= len(plain)
         yield bytes(plain)
-
-
-def _packed(path: Path, offset: int, size: int) -> Iterator[Chunk]:
-    with path.open("rb") as stream:
-        stream.seek(offset)
-        yield from read_chunks(stream, size)

@@ -14,6 +14,7 @@ from isal import isal_zlib
 
 from sdkpack.extractors.compression import FETCH_AGAIN, decode
 from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
+from sdkpack.extractors.unix_modes import member_by_mode
 from sdkpack.extractors.zip_stream import streamed_members
 from sdkpack.model import (
     CHUNK,
@@ -31,7 +32,6 @@ from sdkpack.model import (
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _MAGIC = b"PK\x03\x04"
 _ENCRYPTED = 0x1
-_MAX_LINK_BYTES = 4096
 _ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError, ValueError, EOFError, struct.error)
 
 
@@ -88,17 +88,10 @@ def _open(path: Path) -> zipfile.ZipFile:
 
 
 def _member(info: zipfile.ZipInfo, content: Iterator[Chunk]) -> Member:
-    mode = info.external_attr >> 16
     if not info.create_system:  # made on Windows, where some tools write backslashes
         info.filename = info.filename.replace("\\", "/")
-    if info.filename.endswith("/"):
-        return Member(info.filename, "folder")
-    if stat.S_ISLNK(mode) and info.file_size <= _MAX_LINK_BYTES:
-        target = b"".join(content).decode(errors="surrogateescape")
-        return Member(info.filename, "link", target=target)
-    if stat.S_IFMT(mode) not in (0, stat.S_IFREG):
-        return Member(info.filename, "special")
-    return Member(info.filename, "file", stat.S_IMODE(mode), info.file_size, content=content)
+    mode = stat.S_IFDIR if info.filename.endswith("/") else info.external_attr >> 16
+    return member_by_mode(info.filename, mode, info.file_size, content)
 
 
 def _content(

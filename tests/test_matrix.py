@@ -13,6 +13,8 @@ from support import daemons, standins
 from support.bundles import snapshot
 from support.programs import REPOSITORY, run
 
+from sdkpack import matrix
+
 MATRIX = """
 [[matrix]]
 sdk = ["cu118", "cu128"]
@@ -147,3 +149,7 @@ def test_the_ci_examples(cli, site):
     )
     job = yaml.safe_load((examples / "gitlab.yml").read_text())["toolkits"]
     run("sh", "-n", input="\n".join(job["before_script"] + job["script"]))
+
+
+def test_an_empty_matrix_builds_nothing():
+    assert matrix.build([]) == []

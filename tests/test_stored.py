@@ -5,11 +5,13 @@ bundle's Python is a placeholder, and the host's list of libraries is cut short.
 """
 
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
 from support.bundles import snapshot
-from support.programs import run
+from support.programs import need, run
+from support.windows import powershell
 
 STORED = Path(__file__).parent / "stored"
 
@@ -48,6 +50,30 @@ def test_a_bundle_its_patch_and_its_manifest(site):
     assert compiler_in(site, "p") == "acmec 1.2.1"
     site("diff", "manifest.json", "bundle.sh", "-o", "new.sh")
     site("publish", "bundle.sh", "--to", "share")
+
+
+def test_signed_volumes(site):
+    need("ssh-keygen")
+    volume, key = "volumes/acme.002-of-002.sh", "volumes/site.pub"
+    site("install", volume, "--prefix", "p", "--require-signer", key)
+    assert compiler_in(site, "p") == "acmec 1.2.0"
+    assert "no signature" in site("install", "bundle.sh", "--prefix", "p", status=3).stderr
+
+
+def test_a_windows_bundle_and_an_upgrade_of_its_prefix(site):
+    def install(bundle, folder):
+        assert site.json("verify", bundle)["ok"]
+        zipfile.ZipFile(bundle).extractall(folder)
+        powershell(folder / "install.ps1", "-Prefix", site.folder / "p")
+        assert site.json("verify", "p")["ok"]
+        return (site.folder / "p/current/bin/acmec").read_text()
+
+    assert "1.2.0" in install(site.folder / "windows.bundle.zip", site.folder / "old")
+    for path in (site.folder / "recipes/acme.toml", site.folder / "meta/acme/1.2.1.toml"):
+        path.write_text(path.read_text().replace("linux-64", "win-64"))
+    made = site.json("--sdk", "acme-1.2.1", "--platform", "win-64", "--format", "bundle")
+    assert "1.2.1" in install(made["artifacts"][0]["path"], site.folder / "new")
+    assert site.json("verify", "p/previous-1")["ok"]
 
 
 def test_a_prefix(site):

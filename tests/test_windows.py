@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -65,6 +66,18 @@ def test_the_same_bytes_with_and_without_7zip(cli, exe):
 def test_an_installer_of_another_release_or_system(cli, exe, runfile):
     assert "another CUDA" in cli.refuses(3, *arguments(exe, "cu112"))
     assert "no file of cudart" in cli.refuses(1, *arguments(runfile))
+
+
+def test_a_recipe_adds_no_link_that_the_bundle_could_not_install(cli):
+    shutil.copytree(Path(__file__).parent / "stored/1", cli.folder, dirs_exist_ok=True)
+    recipe, table = cli.folder / "recipes/acme.toml", cli.folder / "meta/acme/1.2.0.toml"
+    table.write_text(table.read_text().replace("linux-64", "win-64"))
+    recipe.write_text(recipe.read_text().replace("linux-64", "win-64") + 'links.lib64 = "lib"\n')
+    cli.env |= {"SDKPACK_CONFIG": None}
+    options = ["--sdk", "acme-1.2.0", "--platform", "win-64"]
+    assert "leaving out the recipe's lib64" in cli(*options, "--format", "tree").stderr
+    powershell(extracted(cli, options, "x"), "-Prefix", cli.folder / "p")
+    assert cli.json("verify", "p")["ok"]
 
 
 def test_links_become_copies(cli):

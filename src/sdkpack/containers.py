@@ -1,15 +1,19 @@
-"""Which extractor reads a file."""
+"""Which extractor reads a file, and how much it may give."""
 
 import html
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sdkpack import plugins
-from sdkpack.model import Extractor, IntegrityError, SdkpackError
+from sdkpack.installer.files import human_size
+from sdkpack.installer.text import printable
+from sdkpack.model import Extractor, IntegrityError, Members, SdkpackError
 
 HEAD_BYTES = 64 << 10
+MAX_MEMBERS = 2_000_000
+MAX_UNPACKED_BYTES = 1 << 40
 
 
 def extractors() -> list[Extractor]:
@@ -23,8 +27,8 @@ def web_page_title(head: bytes) -> str | None:
     ):
         return None
     title = re.search(rb"(?is)<title[^>]{0,200}>([^<]{0,200})", head)
-    text = " ".join(html.unescape(title[1].decode(errors="replace")).split()) if title else ""
-    return "".join(filter(str.isprintable, text)) or "untitled"
+    text = html.unescape(title[1].decode(errors="replace")) if title else ""
+    return printable(text) or "untitled"
 
 
 def extractor_for(path: Path) -> Extractor:
@@ -44,6 +48,24 @@ def extractor_for(path: Path) -> Extractor:
         "it is not an archive that sdkpack reads" if head else "truncated: the file is empty",
         f"Check that it is the file you meant. Known containers: {known}.",
     )
+
+
+def members_of(path: Path) -> closing[Members]:
+    """For a `with` statement, within `blaming`."""
+    return closing(within_limits(extractor_for(path).members(path, lambda _: None)))
+
+
+def within_limits(members: Members) -> Members:
+    unpacked = 0
+    with closing(members):
+        for count, member in enumerate(members):
+            unpacked += member.size
+            if count >= MAX_MEMBERS or unpacked > MAX_UNPACKED_BYTES:
+                raise SdkpackError(
+                    f"it holds over {MAX_MEMBERS} members or {human_size(MAX_UNPACKED_BYTES)}",
+                    "No toolkit is that large. Check that it is the file you meant.",
+                )
+            yield member
 
 
 @contextmanager

@@ -29,16 +29,8 @@ from sdkpack.api.publishing import Published, publish
 from sdkpack.api.trying import Trial, check_build, try_in_containers
 from sdkpack.images.engine import ContainerOptions
 from sdkpack.installer.explain import Explanation, explain
-from sdkpack.installer.lifecycle import (
-    Outcome,
-    Status,
-    install,
-    prune,
-    rollback,
-    status,
-    trust,
-    uninstall,
-)
+from sdkpack.installer.installing import install
+from sdkpack.installer.lifecycle import Outcome, Status, prune, rollback, status, trust, uninstall
 from sdkpack.installer.proof.bench import bench
 from sdkpack.installer.proof.bench.report import report
 from sdkpack.installer.proof.check import check

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from sdkpack.containers import blaming, extractor_for
+from sdkpack.containers import blaming, members_of, within_limits
 from sdkpack.installer.manifest import CARRIED_FOLDER
 from sdkpack.installer.paths import clean_path, follow
 from sdkpack.installer.verify import walk
@@ -30,7 +30,6 @@ from sdkpack.model import (
 )
 from sdkpack.model.layout import BASE
 from sdkpack.stages.emit.tar_writer import TarWriter
-from sdkpack.stages.layout.intake import within_limits
 from sdkpack.stages.layout.router import relative
 from sdkpack.store.cache import Cache, Cached
 
@@ -121,7 +120,7 @@ def _archive(path: Path) -> Members:
     """Without the one top folder that most source archives have."""
 
     def read() -> Iterator[tuple[str, Member]]:
-        with closing(within_limits(extractor_for(path).members(path, lambda _: None))) as members:
+        with members_of(path) as members:
             yield from ((clean_path(m.path), m) for m in members if m.kind != "folder")
 
     tops = {"".join(name.partition("/")[:2]) for name, _ in read()}

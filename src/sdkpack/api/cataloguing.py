@@ -15,7 +15,7 @@ from sdkpack.catalog.redist import parse_redist
 from sdkpack.catalog.tables import KEY_FIELDS, File
 from sdkpack.containers import blaming, extractor_for
 from sdkpack.installer.errors import some, suggest
-from sdkpack.installer.files import hash_file, replace_file
+from sdkpack.installer.files import read_head, read_span, replace_file, sha256_and_md5
 from sdkpack.installer.manifest import VERSION_PATTERN
 from sdkpack.installer.text import decode, read_limited
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
@@ -95,8 +95,7 @@ def _read(path: Path | None, sdk: str, platform: str | None, url: str, site: Sit
         path = fetch([blob], site.cache, site.settings, site.reporter)[blob.input].path
     elif not path.is_file():
         raise UsageError(f"{path} is not a file", "Check the path, or give a URL with --url.")
-    with path.open("rb") as stream:
-        is_json = re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*\{", stream.read(256))
+    is_json = re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*\{", read_head(path, 256))
     if text := read_apt_index(path):
         return _apt(text, product, version, url, site)
     if not is_json:
@@ -111,8 +110,8 @@ def _installer(
     with blaming(path):
         extractor = extractor_for(path)
         extractor.describe(path)
-    row = {"container": extractor.name, "size": path.stat().st_size}
-    row |= {"sha256": hash_file(path), "md5": hash_file(path, "md5")}
+    sha256, md5 = sha256_and_md5(read_span(path))
+    row = {"container": extractor.name, "size": path.stat().st_size, "sha256": sha256, "md5": md5}
     row |= {"url": url} if url else {"filename": path.name}
     known = [p for p in site.catalog.pins_with(path.name) if version in ("", p.version)]
     if known:  # one package may be in a table under several roles

@@ -18,8 +18,9 @@ from sdkpack.api.site import Site
 from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
 from sdkpack.installer.errors import IntegrityError, UsageError
 from sdkpack.installer.host import host_platform
-from sdkpack.installer.manifest import version_key
 from sdkpack.installer.proof.rules import Proof
+from sdkpack.installer.text import last_line
+from sdkpack.installer.versions import version_key
 from sdkpack.installer.workspace import workspace
 from sdkpack.model import Reporter, Request, SdkpackError
 from sdkpack.network.redact import redact
@@ -166,7 +167,7 @@ def _libraries(python: tuple[str, str, str], site: Site) -> Path:
             command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
         )
         if done.returncode:
-            said = redact("".join(done.stderr.strip().splitlines()[-1:]))
+            said = redact(last_line(done.stderr))
             raise SdkpackError(
                 f"pip has no libraries for Python {version}: {said}", "Name another image."
             )

@@ -44,9 +44,8 @@ def _needs_in(path: Path) -> Needs:
     if '"blobs"' not in decode(content, path):
         return needs_of(parse_manifest(content, path), None)
     lock = read_lock(path)
-    known = lock.facts | ({"chip": lock.chip} if lock.chip else {})
     names = [component.name for component in lock.components]
-    return Needs(lock.title, lock.platform, known, lock.proof or Proof(), names)
+    return Needs(lock.title, lock.platform, lock.tree_facts, lock.proof or Proof(), names)
 
 
 def save_host_facts(

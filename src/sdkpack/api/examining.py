@@ -1,16 +1,15 @@
 """Looking into installers and artifacts: `inspect` and `verify`."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.api.site import Site
-from sdkpack.containers import blaming, extractor_for
+from sdkpack.containers import blaming, extractor_for, members_of
 from sdkpack.images.archive import is_image, read_image
 from sdkpack.installer.bundle import open_bundle, verify_bundle
 from sdkpack.installer.channel import INDEX_NAME, verify_channel
-from sdkpack.installer.files import hash_chunks, hash_file
+from sdkpack.installer.files import hash_chunks, hash_file, read_head
 from sdkpack.installer.lifecycle import verify_prefix
 from sdkpack.installer.manifest import (
     MANIFEST_NAME,
@@ -50,13 +49,8 @@ def existing(path: Path | str) -> Path:
     return Path(path)
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(256)
-
-
 def is_conda_package(path: Path) -> bool:
-    head = _head(path)
+    head = read_head(path, 64)
     return path.suffix.lower() == ".conda" or (
         head[:2] == b"PK" and head[30:43] == b"metadata.json"
     )
@@ -97,7 +91,7 @@ def inspect(path: Path | str, settings: Settings | None = None) -> Inspection:
     with blaming(path):
         extractor = extractor_for(path)
         facts, items = extractor.describe(path), []
-        with closing(extractor.members(path, lambda _: None)) as members:
+        with members_of(path) as members:
             for member in members:
                 if member.kind != "folder":
                     items.append(Item(member.path.removeprefix("./"), member.kind, member.size))
@@ -139,7 +133,7 @@ def verify(
         return verify_bundle(path, volumes)
     if is_windows_bundle(path):
         return verify_windows_bundle(path)
-    if path.is_file() and is_image(path):
+    if is_image(path):
         return Verdict(len(read_image(path).blobs), [])
     if path.is_dir():
         root = find_tree(path)
@@ -149,7 +143,7 @@ def verify(
 
 def archived_tree(path: Path) -> tuple[Manifest, Verdict]:
     manifest, top, found = None, "", {}
-    with blaming(path), closing(extractor_for(path).members(path, lambda _: None)) as members:
+    with blaming(path), members_of(path) as members:
         for member in members:
             if parsed := _as_manifest(member, path):
                 manifest, top = parsed, member.path.removesuffix(MANIFEST_NAME)

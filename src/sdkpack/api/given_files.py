@@ -9,7 +9,7 @@ import msgspec
 
 from sdkpack.api.given_folders import bare_name, named_in_tables
 from sdkpack.api.site import Site
-from sdkpack.containers import blaming, extractor_for
+from sdkpack.containers import blaming, extractor_for, members_of
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import hash_file
 from sdkpack.installer.paths import clean_path
@@ -104,7 +104,7 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
         inner = inner_names(extractor.members(file.path, lambda _: None), extractor.name == "zip")
         candidates = _by_marker(lock, lock.layout.assembly, inner)
     elif len(candidates) != 1:
-        with closing(extractor.members(file.path, lambda _: None)) as members:
+        with members_of(file.path) as members:
             names = [clean_path(m.path) for m in itertools.islice(members, _MEMBERS_TO_SAMPLE)]
         candidates = [blob for blob in lock.blobs if _fits(lock, blob, names)]
     if len(candidates) != 1:

@@ -6,10 +6,10 @@ from pathlib import Path
 from sdkpack import plugins
 from sdkpack.images.archive import identity
 from sdkpack.installer.errors import some, suggest
+from sdkpack.installer.text import words
 from sdkpack.model import Lock, Plan, Request, UsageError
 from sdkpack.model.plan import BACKENDS, BUNDLE, DEFAULT_FORMATS, FOLDERS
 from sdkpack.stages.emit.volume_writer import volume_size
-from sdkpack.stages.resolve.selection import words
 
 _PACKAGE_FORMATS = ("conda", "recipe")
 

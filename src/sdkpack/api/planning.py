@@ -18,14 +18,15 @@ from sdkpack.catalog import Pin, Release
 from sdkpack.catalog.additions import INSTALLER_SOURCE
 from sdkpack.installer.errors import some
 from sdkpack.installer.host import host_platform
+from sdkpack.installer.text import words
 from sdkpack.model import IntegrityError, Lock, Plan, Request, SdkpackError, UsageError, zstd
 from sdkpack.model.lock import read_lock
 from sdkpack.model.platforms import platform_named
-from sdkpack.stages.fetch import by_hand
+from sdkpack.stages.fetch.fetcher import by_hand
 from sdkpack.stages.resolve import resolve, with_options
 from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.choices import Option, options
-from sdkpack.stages.resolve.selection import read_wishes, words
+from sdkpack.stages.resolve.selection import read_wishes
 from sdkpack.store.cache import Cache, Cached
 
 

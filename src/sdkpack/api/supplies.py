@@ -7,7 +7,7 @@ from sdkpack import plugins
 from sdkpack.containers import blaming, extractor_for
 from sdkpack.model import Advance, Blob, Extractor, Members, tapped
 from sdkpack.stages.fetch.downloads import Downloads
-from sdkpack.stages.layout.intake import Supply
+from sdkpack.stages.layout.supply import Supply
 from sdkpack.store.cache import Cached
 
 _SLOW_SUFFIXES = (".xz", ".bz2", ".deb", ".rpm")

@@ -4,7 +4,7 @@ import io
 import socket
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +12,12 @@ from sdkpack.api.building import Build
 from sdkpack.api.bundling import prepare_runtime
 from sdkpack.api.examining import existing
 from sdkpack.api.site import Site
-from sdkpack.containers import blaming, extractor_for
+from sdkpack.containers import blaming, members_of
 from sdkpack.images.archive import is_image
 from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
 from sdkpack.installer.bundle import open_bundle, unpack_runtime
 from sdkpack.installer.host import host_platform
-from sdkpack.installer.lifecycle import install
+from sdkpack.installer.installing import install
 from sdkpack.installer.manifest import read_manifest
 from sdkpack.installer.packages import open_part, write_members
 from sdkpack.installer.proof.check import check
@@ -29,7 +29,6 @@ from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Manifest, Reporter, UsageError
 from sdkpack.settings import Settings
 from sdkpack.stages.emit.runtime import packed_runtime
-from sdkpack.stages.layout.intake import within_limits
 from sdkpack.stages.resolve import runtime_for
 
 # $1: a bundle, or nothing for a tree that is mounted. $2: a shell to leave, or nothing.
@@ -100,7 +99,7 @@ def _mounted(path: Path, site: Site) -> Iterator[tuple[Manifest, list[Mount], st
             mounts = [Mount(volume, f"/sdkpack/{volume.name}") for volume in bundle.volume_paths]
             yield bundle.manifest, mounts, mounts[0].target
         return
-    if path.is_file() and is_image(path):
+    if is_image(path):
         raise UsageError(f"{path} is an image already", "Load and run it, or try its bundle.")
     with workspace(site.cache.scratch) as work:
         root = find_tree(path) if path.is_dir() else _unpacked(path, work / "tree")
@@ -119,8 +118,7 @@ def _mounted(path: Path, site: Site) -> Iterator[tuple[Manifest, list[Mount], st
 def _unpacked(archive: Path, folder: Path) -> Path:
     writer = TreeWriter(folder)
     with blaming(archive):
-        members = within_limits(extractor_for(archive).members(archive, lambda _: None))
-        with closing(members):
+        with members_of(archive) as members:
             for member in members:
                 if member.kind == "link":
                     writer.link(member.path, member.target)

@@ -1,7 +1,6 @@
 """What a path holds for `publish`. All of it is checked before anything is sent."""
 
 import dataclasses
-import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -14,7 +13,7 @@ from sdkpack.images.archive import DEGRADED_LABEL, Span, is_image, read_image
 from sdkpack.installer.bundle import Bundle, open_bundle
 from sdkpack.installer.channel import CHANNEL_FOLDER, INDEX_NAME, indexed_hashes
 from sdkpack.installer.errors import some
-from sdkpack.installer.files import in_parallel
+from sdkpack.installer.files import in_parallel, sha256_and_md5, tapped
 from sdkpack.installer.packages import read_info, verify_package
 from sdkpack.installer.verify import Verdict
 from sdkpack.installer.volumes import is_bundle
@@ -140,9 +139,6 @@ def _package_name(record: dict[str, object], origin: object) -> str:
 def _measured(
     name: str, read: Callable[[], Iterator[bytes]], record: dict[str, object] | None = None
 ) -> Upload:
-    sha256, md5, size = hashlib.sha256(), hashlib.md5(usedforsecurity=False), 0
-    for chunk in read():
-        sha256.update(chunk)
-        md5.update(chunk)
-        size += len(chunk)
-    return Upload(name, size, sha256.hexdigest(), md5.hexdigest(), read, record or {})
+    sizes: list[int] = []
+    sha256, md5 = sha256_and_md5(tapped(read(), lambda chunk: sizes.append(len(chunk))))
+    return Upload(name, sum(sizes), sha256, md5, read, record or {})

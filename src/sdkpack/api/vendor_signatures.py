@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sdkpack.containers import blaming, extractor_for
+from sdkpack.installer.text import last_line
 from sdkpack.model import IntegrityError, Lock, Reporter, SdkpackError
 from sdkpack.store.cache import Cached
 
@@ -73,6 +74,5 @@ def _check(path: Path, root: Path, work: Path) -> None:
             )
             (work / "signed").unlink()
             if done.returncode:
-                said = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
-                reason = "".join(said).rpartition(":")[2].strip()
+                reason = last_line(done.stderr.decode(errors="replace")).rpartition(":")[2].strip()
                 raise IntegrityError(f"the vendor's signature is bad: {reason}", _HINT)

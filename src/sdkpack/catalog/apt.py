@@ -11,6 +11,7 @@ from sdkpack.catalog import expand
 from sdkpack.catalog.recipes import Recipe
 from sdkpack.catalog.tables import File
 from sdkpack.installer.errors import UsageError
+from sdkpack.installer.files import read_head
 from sdkpack.model.documents import convert
 from sdkpack.model.patterns import matches
 
@@ -20,8 +21,7 @@ _PLATFORMS = {"amd64": "linux-64", "arm64": "linux-aarch64", "ppc64el": "linux-p
 
 def read_apt_index(path: Path) -> str | None:
     """Its text; None if `path` is something else."""
-    with path.open("rb") as stream:
-        magic = stream.read(2)
+    magic = read_head(path, 2)
     opener = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open}.get(magic, open)
     try:
         with opener(path, "rb") as stream:  # type: ignore[operator]

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from sdkpack import api, matrix
 from sdkpack.cli.older_interface import with_older_options
-from sdkpack.stages.resolve.selection import words
+from sdkpack.installer.text import words
 
 
 def requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.Request], bool]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sdkpack.installer.files import hash_chunks, read_chunks
+from sdkpack.installer.files import hash_chunks, read_head, read_span
 from sdkpack.installer.paths import clean_path, follow
 from sdkpack.model import IntegrityError, UsageError
 
@@ -38,9 +38,7 @@ class Span:
     size: int
 
     def read(self) -> Iterator[bytes]:
-        with self.path.open("rb") as stream:
-            stream.seek(self.offset)
-            yield from read_chunks(stream, self.size)
+        return read_span(self.path, self.offset, self.size)
 
     def json(self) -> Any:
         if self.size > _MAX_JSON_BYTES:
@@ -59,8 +57,7 @@ class Image:
 
 def is_image(path: Path) -> bool:
     """Whether sdkpack wrote this as an image archive."""
-    with path.open("rb") as stream:
-        return stream.read(11) == b"oci-layout\0"
+    return read_head(path, 11) == b"oci-layout\0"
 
 
 def identity(path: Path) -> str:

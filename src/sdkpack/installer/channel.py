@@ -13,9 +13,11 @@ from sdkpack.installer.zstd import zstd
 
 CHANNEL_FOLDER = "channel"
 INDEX_NAME = "repodata.json"
+LOCK_NAME = ".sdkpack.lock"
 SECTIONS = ("packages", "packages.conda")
 # Clients prefer these to repodata.json, so a stale one would hide new packages.
-_OTHER_INDEXES = ("repodata.json.bz2", "current_repodata.json", "repodata_shards.msgpack.zst")
+FOREIGN_INDEXES = ("repodata_shards.msgpack.zst", "repodata.jlap")  # which we cannot write
+_OTHER_INDEXES = ("repodata.json.bz2", "current_repodata.json", *FOREIGN_INDEXES)
 
 
 def section_of(filename: str) -> str:

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -36,6 +37,17 @@ def read_chunks(stream: Readable, limit: int | None = None) -> Iterator[bytes]:
         yield chunk
 
 
+def read_span(path: Path, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        stream.seek(offset)
+        yield from read_chunks(stream, size)
+
+
+def read_head(path: Path, size: int) -> bytes:
+    """The file's first bytes; none if it is not a file."""
+    return b"".join(read_span(path, 0, size)) if path.is_file() else b""
+
+
 def hash_chunks(chunks: Iterable[Chunk], algorithm: str = "sha256") -> str:
     digest = hashlib.new(algorithm, usedforsecurity=algorithm != "md5")
     for chunk in chunks:
@@ -49,6 +61,11 @@ def tapped(chunks: Iterable[Chunk], *taps: Callable[[Chunk], object]) -> Iterato
         for tap in taps:
             tap(chunk)
         yield chunk
+
+
+def sha256_and_md5(chunks: Iterable[Chunk]) -> tuple[str, str]:
+    md5 = hashlib.md5(usedforsecurity=False)
+    return hash_chunks(tapped(chunks, md5.update)), md5.hexdigest()
 
 
 def hash_file(path: Path, algorithm: str = "sha256") -> str:
@@ -84,6 +101,21 @@ def human_size(size: float) -> str:
 def nearest_existing(path: Path) -> Path:
     path = path.absolute()
     return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+@contextmanager
+def tidying_new_folders(folder: Path, since: Path | None = None) -> Iterator[None]:
+    """Afterwards removes `folder` and those above it, as far as they are new and empty.
+
+    Those below `since` count as new.
+    """
+    existing, folder = nearest_existing(since or folder), folder.absolute()
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            for made in takewhile(lambda path: path != existing, (folder, *folder.parents)):
+                made.rmdir()
 
 
 def is_noexec(path: Path) -> bool:

@@ -40,7 +40,7 @@ def narrowed(manifest: Manifest, names: Sequence[str]) -> Manifest:
     )
 
 
-class Assembly:
+class NewTree:
     """Knows where each file of a new tree will come from. Making one changes nothing."""
 
     def __init__(self, manifest: Manifest, bundle: Bundle, old_trees: Sequence[Path]) -> None:

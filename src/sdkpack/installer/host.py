@@ -10,7 +10,8 @@ from pathlib import Path
 
 from sdkpack.installer.errors import SdkpackError
 from sdkpack.installer.files import is_noexec
-from sdkpack.installer.manifest import Manifest, version_key
+from sdkpack.installer.manifest import Manifest
+from sdkpack.installer.versions import version_key
 
 _LIBRARY_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/lib/{}", "/usr/lib/{}")
 

@@ -204,7 +204,3 @@ def _check(manifest: Manifest) -> None:
             raise ValueError(f"{entry.path} lies below a file or a link")
     for link in manifest.links:
         follow(link, manifest.links)
-
-
-def version_key(version: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d+", version))

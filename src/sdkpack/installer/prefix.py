@@ -20,7 +20,13 @@ from pathlib import Path
 
 from sdkpack.installer.activation import modulefile_path
 from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError, some
-from sdkpack.installer.files import nearest_existing, replace_file, sync_folder
+from sdkpack.installer.files import (
+    hash_file,
+    nearest_existing,
+    replace_file,
+    sync_folder,
+    tidying_new_folders,
+)
 from sdkpack.installer.locking import locked
 from sdkpack.installer.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, read_manifest
 from sdkpack.installer.text import dump_json, parse_json, read_limited
@@ -51,6 +57,11 @@ class Generation:
     components: list[str]  # as chosen; empty for all
     previous: int | None  # where a rollback leads
     removed: bool = False
+
+    def has_its_manifest(self, tree: Path) -> bool:
+        with suppress(OSError):
+            return hash_file(tree / MANIFEST_NAME) == self.manifest
+        return False
 
 
 @dataclass
@@ -150,26 +161,19 @@ class Prefix:
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Holds the lock, with any interrupted change put right. Makes the prefix if need be."""
-        existing = nearest_existing(self.root)
-        try:
-            with locked(self.own / "lock", make_folder=True):
-                self.record = self._load()
-                self._recover()
-                try:
-                    yield
-                except BaseException:
-                    with suppress(OSError, SdkpackError):
-                        self.record = self._load()
-                        self._recover()
-                    raise
-        finally:
-            with suppress(
-                OSError
-            ):  # rmdir takes only what is empty, as after a failed first install
-                for made in (self.own, *self.own.parents):
-                    if made == existing:
-                        break
-                    made.rmdir()
+        with (
+            tidying_new_folders(self.own, since=self.root),
+            locked(self.own / "lock", make_folder=True),
+        ):
+            self.record = self._load()
+            self._recover()
+            try:
+                yield
+            except BaseException:
+                with suppress(OSError, SdkpackError):
+                    self.record = self._load()
+                    self._recover()
+                raise
 
     def switch(self, action: str, target: Generation, tree: Path | None = None) -> None:
         """Make `target` current. `tree` is its finished folder, if it is new."""

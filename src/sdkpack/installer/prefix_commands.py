@@ -10,6 +10,7 @@ from sdkpack.installer.console import say, say_json, say_table, tell
 from sdkpack.installer.errors import UsageError
 from sdkpack.installer.extraction import extract
 from sdkpack.installer.files import human_size
+from sdkpack.installer.installing import install
 
 
 def _report(outcome: lifecycle.Outcome, options: Namespace) -> int:
@@ -96,7 +97,7 @@ def install_command(options: Namespace) -> int:
         return 0
     if not options.prefix:
         raise UsageError("no prefix is named", "Pass --prefix DIR, or see --help.")
-    outcome = lifecycle.install(
+    outcome = install(
         options.file,
         options.prefix,
         components=options.components,
@@ -109,9 +110,7 @@ def install_command(options: Namespace) -> int:
 
 
 def repair_command(prefix: Path | str, options: Namespace) -> int:
-    return _report(
-        lifecycle.install(options.repair, prefix, volumes=options.volumes, repair=True), options
-    )
+    return _report(install(options.repair, prefix, volumes=options.volumes, repair=True), options)
 
 
 def rollback_command(options: Namespace) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
-from sdkpack.installer.text import decode, read_limited
+from sdkpack.installer.text import decode, last_line, read_limited
 
 NAMESPACE = "sdkpack"
 _KEY_TYPES = ("ssh-", "ecdsa-", "sk-")
@@ -32,16 +32,13 @@ def _ssh_keygen(
     )
 
 
-def _last_words(done: subprocess.CompletedProcess[bytes]) -> str:
-    return "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
-
-
 def sign(path: Path, key: Path) -> bytes:
     with path.open("rb") as stream:
         done = _ssh_keygen(["sign", "-n", NAMESPACE, "-f", str(key.absolute())], stream)
     if done.returncode:
+        said = last_line(done.stderr.decode(errors="replace"))
         raise UsageError(
-            f"cannot sign with {key}: {_last_words(done)}",
+            f"cannot sign with {key}: {said}",
             "Name a private key with no passphrase, or the public half of a key in ssh-agent.",
         )
     return done.stdout

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,8 @@ def decode(content: bytes, origin: object) -> str:
 
 def loads_toml(text: str) -> dict[str, Any]:
     """Raises ValueError or RecursionError, as json.loads does."""
+    import tomllib  # an install needs none
+
     if _ENDLESS_KEY.search(text):
         raise ValueError("a key is nested too deep")
     return tomllib.loads(text)
@@ -66,3 +68,18 @@ def parse_json(content: bytes, newest_format: int, origin: object) -> dict[str, 
 def dump_json(document: object) -> bytes:
     """The same bytes for the same values."""
     return (json.dumps(document, indent=1, sort_keys=True) + "\n").encode()
+
+
+def words(lists: Sequence[str]) -> list[str]:
+    """The lower-case items of comma-separated lists."""
+    text = lists if isinstance(lists, str) else ",".join(lists)
+    return list(dict.fromkeys(text.lower().replace(",", " ").split()))
+
+
+def printable(text: str) -> str:
+    """Another program's words, as one line that cannot disturb a terminal."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
+
+
+def last_line(text: str) -> str:
+    return printable("".join(text.strip().splitlines()[-1:]))

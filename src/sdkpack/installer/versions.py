@@ -7,6 +7,11 @@ _WORDS = {"alpha": -4, "beta": -3, "t": -2, "rc": -1}
 _END, _OTHER_WORD, _NUMBER = 0, 1, 2
 
 
+def version_key(version: str) -> tuple[int, ...]:
+    """Only its numbers: enough for glibc, compilers and libraries."""
+    return tuple(int(number) for number in re.findall(r"\d+", version))
+
+
 def release_key(version: str) -> tuple[tuple[int, int], ...]:
     steps = (
         (_WORDS.get(word, _OTHER_WORD) if word else _NUMBER, int(number))

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from sdkpack.installer.errors import IntegrityError, UsageError, check_format
-from sdkpack.installer.files import CHUNK, hash_chunks, in_parallel, read_chunks
+from sdkpack.installer.files import CHUNK, hash_chunks, in_parallel, read_chunks, read_head
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -52,11 +52,8 @@ def volume_name(stem: str, number: int, count: int) -> str:
 
 
 def is_bundle(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        head = stream.read(HEADER_BYTES)
-    return head.startswith(b"#!") and b"sdkpack bundle" in head[:1024]
+    head = read_head(path, 1024)
+    return head.startswith(b"#!") and b"sdkpack bundle" in head
 
 
 def header_hash(script: bytes) -> str:

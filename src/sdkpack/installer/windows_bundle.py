@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 
 from sdkpack.installer.errors import IntegrityError
-from sdkpack.installer.files import hash_chunks, read_chunks
+from sdkpack.installer.files import hash_chunks, read_chunks, read_head
 from sdkpack.installer.text import parse_json
 from sdkpack.installer.verify import Problem, Verdict
 from sdkpack.installer.volumes import COPY_AGAIN
@@ -15,10 +15,7 @@ _MAX_INDEX_BYTES = 1 << 20
 
 
 def is_windows_bundle(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        head = stream.read(64)
+    head = read_head(path, 64)
     return head.startswith(b"PK") and head[30:].startswith(b"install.ps1")
 
 

@@ -5,11 +5,11 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.files import is_noexec, nearest_existing
+from sdkpack.installer.files import is_noexec, nearest_existing, tidying_new_folders
 from sdkpack.installer.locking import locked, try_lock
 
 WORK_PREFIX = ".sdkpack-work-"
@@ -18,28 +18,21 @@ WORK_PREFIX = ".sdkpack-work-"
 @contextmanager
 def workspace(folder: Path) -> Iterator[Path]:
     """Yields an empty folder in `folder` and removes it, with any that a killed run left."""
-    existing = nearest_existing(folder)
     work = folder / (WORK_PREFIX + secrets.token_hex(6))
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        _sweep(folder)
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise SdkpackError(
-            f"cannot write to {folder}: {error.strerror}", "Name another folder."
-        ) from error
-    try:
+    with tidying_new_folders(folder):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            _sweep(folder)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise SdkpackError(
+                f"cannot write to {folder}: {error.strerror}", "Name another folder."
+            ) from error
         with locked(work.with_suffix(".lock")):
             try:
                 work.mkdir()
                 yield work
             finally:
                 shutil.rmtree(work, ignore_errors=True)
-    finally:
-        with suppress(OSError):  # rmdir takes only what we made and left empty
-            for made in (folder.absolute(), *folder.absolute().parents):
-                if made == existing:
-                    break
-                made.rmdir()
 
 
 def _sweep(folder: Path) -> None:

@@ -28,6 +28,8 @@ def build(
     requests: Sequence[Request], settings: Settings | None = None, reporter: Reporter | None = None
 ) -> list[Build | SdkpackError]:
     """An outcome for each request, in order. What is built already is not built again."""
+    if not requests:
+        return []
     site = Site(settings, reporter)
     kind = _executor(site.settings.executor.strip().lower())
     executor = kind(site.settings, Path(requests[0].out).absolute(), site.reporter)

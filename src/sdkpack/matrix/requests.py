@@ -5,9 +5,9 @@ import glob
 import itertools
 from collections.abc import Iterator, Sequence
 
+from sdkpack.installer.text import words
 from sdkpack.model import Request, UsageError
 from sdkpack.model.settings import MatrixEntry, listed
-from sdkpack.stages.resolve.selection import words
 
 
 def expand(entries: Sequence[MatrixEntry], given: Request) -> list[Request]:

@@ -2,7 +2,7 @@
 
 from sdkpack.installer.chunk_reader import ChunkReader
 from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
-from sdkpack.installer.files import CHUNK, Chunk, read_chunks, tapped
+from sdkpack.installer.files import CHUNK, Chunk, read_chunks, read_span, tapped
 from sdkpack.installer.manifest import Entry, Manifest
 from sdkpack.installer.read_ahead import read_ahead
 from sdkpack.installer.zstd import zstd
@@ -49,6 +49,7 @@ __all__ = [
     "Write",
     "read_ahead",
     "read_chunks",
+    "read_span",
     "stage_file",
     "tapped",
     "zstd",

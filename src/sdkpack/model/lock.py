@@ -151,6 +151,10 @@ class Lock(Record, frozen=True):
         return f"{self.source}-{self.chip}" if self.chip else self.source
 
     @property
+    def tree_facts(self) -> dict[str, str]:
+        return self.facts | ({"chip": self.chip} if self.chip else {})
+
+    @property
     def for_windows(self) -> bool:
         return is_windows(self.platform)
 

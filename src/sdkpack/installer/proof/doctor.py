@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.installer.errors import some
-from sdkpack.installer.manifest import Manifest, version_key
+from sdkpack.installer.manifest import Manifest
 from sdkpack.installer.proof.facts import Host
 from sdkpack.installer.proof.findings import Finding, Findings, State
 from sdkpack.installer.proof.rules import Proof, is_among
-from sdkpack.installer.versions import has_reached
+from sdkpack.installer.versions import has_reached, version_key
 
 _FAMILIES = {"g": "gcc", "clang": "clang"}
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from sdkpack.installer.text import printable
+
 MAX_KEPT_BYTES = 16 << 20
 _GRACE_S = 2
 
@@ -34,7 +36,7 @@ class Ran:
     def last_words(self) -> str:
         lines = [line.strip() for line in self.output.splitlines() if line.strip()]
         telling = [line for line in lines if "error" in line.lower()][:1] or lines[-1:]
-        return "".join(filter(str.isprintable, "".join(telling)))[:300]
+        return printable("".join(telling))[:300]
 
     def told(self, name: str) -> str:
         return f"{name} {self.problem}: {self.last_words}".removesuffix(": ")

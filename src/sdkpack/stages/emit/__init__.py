@@ -6,15 +6,13 @@ from itertools import count
 from pathlib import Path
 
 from sdkpack import plugins
-from sdkpack.installer.channel import CHANNEL_FOLDER, index_channel
+from sdkpack.installer.channel import CHANNEL_FOLDER, LOCK_NAME, index_channel
 from sdkpack.installer.files import hash_file, in_parallel, replace_file
 from sdkpack.installer.locking import locked
 from sdkpack.installer.verify import look_at, walk
 from sdkpack.model import Artifact, Emitter, Lock, Plan, Reporter, Staged
 from sdkpack.model.plan import BACKENDS
 from sdkpack.stages.emit.folders import merge
-
-_LOCK_NAME = ".sdkpack.lock"
 
 
 def emitters_for(plan: Plan) -> dict[str, type[Emitter]]:
@@ -44,7 +42,7 @@ def write_lock(lock: Lock, out: Path) -> Path:
 def commit(staged: Sequence[Staged], out: Path, reporter: Reporter) -> list[Artifact]:
     """Rename finished artifacts into `out`. The channel's index changes last."""
     artifacts = [dataclasses.replace(s.artifact, path=out / s.artifact.path) for s in staged]
-    with locked(out / _LOCK_NAME):
+    with locked(out / LOCK_NAME):
         for item, artifact in zip(staged, artifacts, strict=True):
             artifact.path.parent.mkdir(parents=True, exist_ok=True)
             if item.merge_as:
@@ -68,7 +66,7 @@ def _is_there(artifact: Artifact) -> bool:
 def update_index(artifacts: Sequence[Artifact], out: Path, md5s: Mapping[str, str] = {}) -> None:
     if packages := [artifact for artifact in artifacts if artifact.format == "conda"]:
         hashes = {package.path.name: package.sha256 for package in packages}
-        with locked(out / _LOCK_NAME):
+        with locked(out / LOCK_NAME):
             index_channel(out / CHANNEL_FOLDER, packages[0].path.parent.name, hashes, md5s)
 
 

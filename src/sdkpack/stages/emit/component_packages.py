@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
 from sdkpack.installer import activation, windows_activation
-from sdkpack.installer.manifest import MANIFEST_NAME, Part, version_key
+from sdkpack.installer.manifest import MANIFEST_NAME, Part
 from sdkpack.installer.trees import conda_folder
+from sdkpack.installer.versions import version_key
 from sdkpack.model import Chunk, Entry, Manifest, Write
 from sdkpack.model.layout import BASE
 from sdkpack.stages.emit.packaging import Metadata, Package, Packaging, license_name

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from sdkpack.installer.channel import CHANNEL_FOLDER
-from sdkpack.installer.files import hash_chunks, read_chunks, tapped
+from sdkpack.installer.files import read_span, sha256_and_md5
 from sdkpack.installer.text import dump_json
 from sdkpack.installer.writer import EPOCH
 from sdkpack.model import Artifact, Job, Staged, Write, stage_file, zstd
@@ -118,11 +118,9 @@ class CondaPackage(TracedPackage):
         self._zip.close()
 
     def stage(self) -> Staged:
-        md5 = hashlib.md5(usedforsecurity=False)
-        with self._draft.open("rb") as stream:
-            sha256 = hash_chunks(tapped(read_chunks(stream), md5.update))
+        sha256, md5 = sha256_and_md5(read_span(self._draft))
         staged = stage_file(self._draft, "conda", self.place, sha256)
-        return dataclasses.replace(staged, trace=self._trace.hexdigest(), md5=md5.hexdigest())
+        return dataclasses.replace(staged, trace=self._trace.hexdigest(), md5=md5)
 
     def _index(self, metadata: Metadata) -> dict[str, Any]:
         return {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sdkpack.installer.bundle import Index
 from sdkpack.installer.errors import UsageError
-from sdkpack.installer.files import hash_chunks, hash_file, in_parallel, read_chunks
+from sdkpack.installer.files import hash_chunks, hash_file, in_parallel, read_span
 from sdkpack.installer.signatures import sign
 from sdkpack.installer.text import dump_json
 from sdkpack.installer.volumes import (
@@ -122,9 +122,7 @@ def _span(pieces: Sequence[Piece], start: int, size: int) -> Iterator[bytes]:
     for piece in pieces:
         length = min(size, piece.size - start)
         if length > 0 and isinstance(piece.source, Path):
-            with piece.source.open("rb") as stream:
-                stream.seek(start)
-                yield from read_chunks(stream, length)
+            yield from read_span(piece.source, start, length)
         elif length > 0 and isinstance(piece.source, bytes):
             yield piece.source[start : start + length]
         size -= max(0, length)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from sdkpack.installer.channel import INDEX_NAME
 from sdkpack.installer.files import read_chunks
 from sdkpack.installer.workspace import workspace
 from sdkpack.model import Blob, IntegrityError, Reporter, SdkpackError, zstd
@@ -18,7 +19,6 @@ from sdkpack.stages.fetch.transfer import NotHereError, Transfer
 from sdkpack.store.cache import Cache
 
 MAX_INDEX_BYTES = 4 << 30
-_INDEX = "repodata.json"
 
 
 def is_by_name(blob: Blob) -> bool:
@@ -59,7 +59,7 @@ def _download_index(channel: str, work: Path, settings: Settings, reporter: Repo
 
     reporter.note(f"Reading the index of {channel}")
     why = "sdkpack is offline"
-    for name in (f"{_INDEX}.zst", _INDEX):
+    for name in (f"{INDEX_NAME}.zst", INDEX_NAME):
         blob = Blob("index", name, "index", channel=channel)
         for place in locations(blob, settings.mirrors):
             try:
@@ -78,12 +78,12 @@ def _download_index(channel: str, work: Path, settings: Settings, reporter: Repo
 
 
 def _plain(path: Path, work: Path) -> Path:
-    if path.name == _INDEX:
+    if path.name == INDEX_NAME:
         path.stat()
         return path
-    with zstd.ZstdFile(path) as packed, (work / _INDEX).open("wb") as plain:
+    with zstd.ZstdFile(path) as packed, (work / INDEX_NAME).open("wb") as plain:
         plain.writelines(read_chunks(packed, MAX_INDEX_BYTES))
-    return work / _INDEX
+    return work / INDEX_NAME
 
 
 def _look_up(blob: Blob, index: Path) -> dict[str, object]:

@@ -6,17 +6,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sdkpack.containers import blaming
+from sdkpack.containers import blaming, within_limits
 from sdkpack.installer.errors import some
 from sdkpack.installer.files import free_space
-from sdkpack.installer.manifest import Input, Part, version_key
+from sdkpack.installer.manifest import Input, Part
 from sdkpack.installer.proof.rules import Proof
+from sdkpack.installer.versions import version_key
 from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
 from sdkpack.stages.layout import additions, checks
 from sdkpack.stages.layout.assembly import assemble
-from sdkpack.stages.layout.intake import Intake, Supply, within_limits
+from sdkpack.stages.layout.intake import Intake
 from sdkpack.stages.layout.reading import Reading
 from sdkpack.stages.layout.spool import Spooler
+from sdkpack.stages.layout.supply import Supply
 from sdkpack.stages.layout.tree import Tree
 from sdkpack.stages.layout.windows_names import WindowsNames
 
@@ -37,7 +39,7 @@ def lay_out(
     windows = WindowsNames() if lock.for_windows else None
     tree = Tree(sinks, windows)
     intakes = [(blob, Intake(lock, blob, tree, scratch)) for blob in lock.blobs if not blob.carried]
-    facts = lock.facts | ({"chip": lock.chip} if lock.chip else {})
+    facts = lock.tree_facts
     if lock.layout.assembly:
         facts |= assemble(lock, supplies, intakes, tree, scratch, reporter)
     else:
@@ -52,7 +54,10 @@ def lay_out(
     components = checks.present_components(lock, tree, outline, reporter)
     additions.add_activation(tree, lock)
     additions.add_texts(tree, lock, components)
-    additions.add_links(tree, lock)
+    if not windows:
+        additions.add_links(tree, lock)
+    elif links := [*lock.layout.links, *(farm.to for farm in lock.layout.farms)]:
+        reporter.warn(f"a tree for Windows has no links; leaving out the recipe's {some(links)}")
     for component in components:
         for blob, intake in intakes:
             if component.name in intake.router.components:

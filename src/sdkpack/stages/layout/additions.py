@@ -9,7 +9,7 @@ from pathlib import Path
 from sdkpack.installer import activation, windows_activation
 from sdkpack.installer.manifest import CARRIED_FOLDER, LICENSE_FOLDER
 from sdkpack.installer.paths import parents
-from sdkpack.model import Blob, Component, Entry, Lock, read_chunks
+from sdkpack.model import Blob, Component, Entry, Lock, read_span
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.router import relative
@@ -46,9 +46,7 @@ def add_licenses(tree: Tree, component: str, blob: str, texts: Mapping[str, byte
 
 def add_carried(tree: Tree, blob: Blob, path: Path) -> None:
     place, size = f"{CARRIED_FOLDER}/{blob.filename}", path.stat().st_size
-    with path.open("rb") as stream:
-        entry = Entry(place, CARRIED_FOLDER, size=size, blob=blob.filename)
-        tree.add_file(entry, read_chunks(stream))
+    tree.add_file(Entry(place, CARRIED_FOLDER, size=size, blob=blob.filename), read_span(path))
 
 
 def add_links(tree: Tree, lock: Lock) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sdkpack.installer.files import human_size, read_chunks
+from sdkpack.installer.files import read_chunks
 from sdkpack.installer.paths import clean_path, follow, parents
 from sdkpack.installer.writer import normal_mode
 from sdkpack.model import Blob, Chunk, Entry, IntegrityError, Lock, Member, Members, SdkpackError
@@ -21,22 +21,7 @@ from sdkpack.stages.layout.reading import Reading
 from sdkpack.stages.layout.router import Place, Router
 from sdkpack.stages.layout.tree import RECIPE_HINT, Tree
 
-MAX_MEMBERS = 2_000_000
-MAX_UNPACKED_BYTES = 1 << 40
 MAX_TEXT_BYTES = 8 << 20  # licences, and files that rules edit or read
-
-
-@dataclasses.dataclass(frozen=True)
-class Supply:
-    """One input, ready to be read as often as needed."""
-
-    name: str  # as the user knows it
-    whole: Callable[[], Path]  # waits for a file that is still arriving
-    size: int  # as far as it is known
-    container: str
-    open_members: Callable[[], Members]
-    slow: bool = False
-    known: Reading | None = None  # stands in for reading it
 
 
 class Intake:
@@ -195,19 +180,6 @@ class Intake:
                 spool.seek(0)
                 copy = dataclasses.replace(member, content=read_chunks(spool))
                 self._place_file(copy, name, place)
-
-
-def within_limits(members: Members) -> Members:
-    unpacked = 0
-    with closing(members):
-        for count, member in enumerate(members):
-            unpacked += member.size
-            if count >= MAX_MEMBERS or unpacked > MAX_UNPACKED_BYTES:
-                raise SdkpackError(
-                    f"it holds over {MAX_MEMBERS} members or {human_size(MAX_UNPACKED_BYTES)}",
-                    "No toolkit is that large. Check that it is the file you meant.",
-                )
-            yield member
 
 
 def text_of(member: Member) -> bytes:

@@ -3,12 +3,12 @@
 import dataclasses
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from sdkpack.model import Member, Members, read_chunks
+from sdkpack.model import Member, Members, read_span
 
 MAX_THREADS = 8  # each holds a decoder's window
 
@@ -44,17 +44,11 @@ class Spooler:
                     if self._stop.is_set():
                         return
                     stream.flush()
-                    content = _span(path, start, stream.tell() - start)
+                    content = read_span(path, start, stream.tell() - start)
                     ready.put(dataclasses.replace(member, content=content))
             ready.put(None)
         except BaseException as error:
             ready.put(error)
-
-
-def _span(path: Path, start: int, size: int) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        stream.seek(start)
-        yield from read_chunks(stream, size)
 
 
 def _replay(path: Path, ready: _Ready) -> Members:

@@ -82,7 +82,9 @@ class Tree:
         self.add_file(Entry(path, component, size=len(content)), [content])
 
     def add_link(self, entry: Entry) -> None:
-        if entry.path in self.entries:
+        if self._windows:
+            self._windows.problems.append(f"{entry.path} is a link")
+        elif entry.path in self.entries:
             self._repeat(entry)
         else:
             _check_name(entry)

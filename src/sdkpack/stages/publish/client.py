@@ -10,6 +10,7 @@ import requests
 from requests.utils import get_netrc_auth
 
 from sdkpack.installer.files import hash_chunks
+from sdkpack.installer.text import printable
 from sdkpack.model import CHUNK, Login, RefusedError, SdkpackError, Target
 from sdkpack.network import failures
 from sdkpack.network.redact import redact
@@ -125,7 +126,7 @@ class Client:
         sent = [value.split()[-1] for header in self.secrets.values() for value in header.values()]
         for secret in (*sent, *([self.login.secret] if self.login else [])):
             said = said.replace(secret, "***")
-        said = "".join(filter(str.isprintable, " ".join(said.split())))[:200]
+        said = printable(said)[:200]
         message = f"{method} {redact(url)}: {failures.status_of(response)} {said}".strip()
         return (RefusedError if status in (400, 403, 409, 412) else SdkpackError)(message, hint)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sdkpack.installer.channel import LOCK_NAME
 from sdkpack.installer.files import explain_full_disk, hash_file, require_space, sync_folder
 from sdkpack.installer.locking import locked
 from sdkpack.installer.workspace import workspace
@@ -14,7 +15,6 @@ from sdkpack.model.publishing import Rows
 from sdkpack.stages.publish.repodata import Store, Version
 from sdkpack.stages.publish.streams import checked
 
-_LOCK_NAME = ".sdkpack.lock"
 _READABLE = 0o755
 
 
@@ -22,7 +22,7 @@ class FolderPublisher(Store):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._root = Path(target.address)
-        self._lock = self._root / _LOCK_NAME
+        self._lock = self._root / LOCK_NAME
 
     def stored(self, upload: Upload) -> str | None:
         path = self._root / upload.name

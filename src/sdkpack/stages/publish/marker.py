@@ -1,10 +1,10 @@
 """An empty noarch package, for servers that make a noarch index only when they have one."""
 
-import hashlib
 import io
 import tarfile
 import zipfile
 
+from sdkpack.installer.files import sha256_and_md5
 from sdkpack.installer.text import dump_json
 from sdkpack.model import Upload, zstd
 
@@ -33,8 +33,7 @@ def marker_package() -> Upload:
         for name, member in members.items():
             archive.writestr(zipfile.ZipInfo(name), member)
     content = packed.getvalue()
-    hashes = hashlib.sha256(content), hashlib.md5(content, usedforsecurity=False)
-    sha256, md5 = (digest.hexdigest() for digest in hashes)
+    sha256, md5 = sha256_and_md5([content])
     return Upload(
         f"noarch/{_STEM}.conda", len(content), sha256, md5, lambda: iter([content]), record
     )

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from sdkpack.installer.channel import INDEX_NAME, SECTIONS, section_of
+from sdkpack.installer.channel import FOREIGN_INDEXES, INDEX_NAME, SECTIONS, section_of
 from sdkpack.installer.files import read_chunks
 from sdkpack.installer.text import dump_json
 from sdkpack.model import IntegrityError, Publisher, SdkpackError, zstd
@@ -22,7 +22,6 @@ _REFRESHED: dict[str, Callable[[bytes], bytes]] = {
     _BZIP2: bz2.compress,
     "current_repodata.json": bytes,
 }
-_REMOVED = ("repodata_shards.msgpack.zst", "repodata.jlap")
 
 Version = str  # what tells a store that a file is still as it was read
 
@@ -73,7 +72,7 @@ class Store(Publisher):
     def index(self, subdir: str, rows: Rows) -> None:
         main = f"{subdir}/{INDEX_NAME}"
         changed = self._update(main, lambda old: self._merged(old, subdir, rows))
-        for name in (f"{subdir}/{name}" for name in _REMOVED if changed or rows):
+        for name in (f"{subdir}/{name}" for name in FOREIGN_INDEXES if changed or rows):
             if self.read(name):
                 self.remove(name)
         for variant, pack in _REFRESHED.items():

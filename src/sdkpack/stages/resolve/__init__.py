@@ -10,6 +10,7 @@ from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
 from sdkpack.installer.errors import UsageError, suggest
 from sdkpack.installer.proof.rules import Proof
+from sdkpack.installer.text import words
 from sdkpack.model import Blob, Component, Lock, Request, zstd
 from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Assembly, Evidence, Layout, Rule
@@ -19,7 +20,7 @@ from sdkpack.model.repack import Repack
 from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.offer import Offer, make_offer
 from sdkpack.stages.resolve.packages import is_for_development
-from sdkpack.stages.resolve.selection import Choice, needs_of, read_wishes, select, words
+from sdkpack.stages.resolve.selection import Choice, needs_of, read_wishes, select
 
 MAX_BUILD_NUMBER = 999_999
 RUNTIME_TABLE = "python"

@@ -7,7 +7,7 @@ from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.catalog.recipes import Companion
 from sdkpack.catalog.tables import File
 from sdkpack.installer.errors import UsageError, some
-from sdkpack.installer.manifest import version_key
+from sdkpack.installer.versions import version_key
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sdkpack.catalog import Release
 from sdkpack.catalog.recipes import PROFILES, ComponentRecipe
 from sdkpack.installer.errors import UsageError, some, suggest
+from sdkpack.installer.text import words
 from sdkpack.model import Request
 from sdkpack.stages.resolve.offer import Offer
 
@@ -25,12 +26,6 @@ class Choice:
     reason: str
     development: bool
     named: bool = False
-
-
-def words(lists: Sequence[str]) -> list[str]:
-    """The lower-case items of comma-separated lists."""
-    text = lists if isinstance(lists, str) else ",".join(lists)
-    return list(dict.fromkeys(text.lower().replace(",", " ").split()))
 
 
 def read_wishes(request: Request, release: Release) -> Wishes:

@@ -10,18 +10,20 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sdkpack.containers import blaming
+from sdkpack.containers import blaming, within_limits
 from sdkpack.installer.errors import some
 from sdkpack.installer.paths import clean_path
 from sdkpack.model import Blob, Lock, Member, Members, Reporter, SdkpackError
 from sdkpack.model.layout import BASE, Assembly, Install
 from sdkpack.model.patterns import matches
-from sdkpack.stages.layout.assembly.draft import Draft, Folder, Leaf, Store
+from sdkpack.stages.layout.assembly.draft import Draft, Folder
 from sdkpack.stages.layout.assembly.installing import Installer
 from sdkpack.stages.layout.assembly.nesting import MAX_DEPTH, Opener, Part, nested_members
 from sdkpack.stages.layout.assembly.sandbox import Box
+from sdkpack.stages.layout.assembly.store import Leaf, Store
 from sdkpack.stages.layout.assembly.wheels import unpack_wheel
-from sdkpack.stages.layout.intake import Intake, Supply, within_limits
+from sdkpack.stages.layout.intake import Intake
+from sdkpack.stages.layout.supply import Supply
 from sdkpack.stages.layout.tree import Tree
 
 # Manifests and conda packages have no empty folders, and the vendor's programs expect some.

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from sdkpack.model import SdkpackError
 from sdkpack.model.layout import Assembly, Install, Rule
 from sdkpack.model.patterns import below, matches
-from sdkpack.stages.layout.assembly.draft import Draft, Folder, Leaf
+from sdkpack.stages.layout.assembly.draft import Draft, Folder
 from sdkpack.stages.layout.assembly.filelist import COPIES, HINT, Row, parse_filelist
 from sdkpack.stages.layout.assembly.nesting import Part
+from sdkpack.stages.layout.assembly.store import Leaf
 from sdkpack.stages.layout.router import relative
 
 MAX_FILELIST_BYTES = 256 << 20

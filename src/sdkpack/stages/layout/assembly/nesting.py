@@ -9,13 +9,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sdkpack import plugins
-from sdkpack.containers import blaming
+from sdkpack.containers import blaming, within_limits
 from sdkpack.installer.paths import clean_path
 from sdkpack.model import ChunkReader, Extractor, IntegrityError, Member, Members, SdkpackError
 from sdkpack.model.layout import Assembly
 from sdkpack.model.patterns import matches
-from sdkpack.stages.layout.assembly.draft import Folder, Leaf, Store
-from sdkpack.stages.layout.intake import within_limits
+from sdkpack.stages.layout.assembly.draft import Folder
+from sdkpack.stages.layout.assembly.store import Leaf, Store
 
 MAX_DEPTH = 4  # a zip, in it a zip, in that an installer, and in that the inner ones
 _NESTED = {".zip": ("zip", b"PK"), ".run": ("makeself", b"#!")}

@@ -13,11 +13,13 @@ from msgspec.structs import replace
 
 from sdkpack.installer.files import read_chunks
 from sdkpack.installer.paths import clean_path
+from sdkpack.installer.text import printable
 from sdkpack.installer.verify import walk
 from sdkpack.model import SdkpackError
 from sdkpack.model.layout import Sandbox
 from sdkpack.model.patterns import below
-from sdkpack.stages.layout.assembly.draft import Draft, Leaf
+from sdkpack.stages.layout.assembly.draft import Draft
+from sdkpack.stages.layout.assembly.store import Leaf
 from sdkpack.stages.layout.router import relative
 
 TIME_LIMIT_S = 3 * 3600
@@ -97,7 +99,7 @@ class Box:
                 stream.seek(max(0, log.stat().st_size - (1 << 20)))
                 lines += stream.read().decode(errors="replace").splitlines()
         telling = [line for line in lines if "ERROR" in line] or lines or ["it said nothing"]
-        return "".join(filter(str.isprintable, telling[-1]))[:500]
+        return printable(telling[-1])[:500]
 
     def capture(self, draft: Draft) -> None:
         for name, (_, blank) in sorted(self._seen.items()):

@@ -2,15 +2,16 @@
 
 import configparser
 import re
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sdkpack.containers import blaming, extractor_for
+from sdkpack.containers import blaming, members_of
 from sdkpack.installer.paths import clean_path
-from sdkpack.stages.layout.assembly.draft import Draft, Leaf
-from sdkpack.stages.layout.intake import text_of, within_limits
+from sdkpack.stages.layout.assembly.draft import Draft
+from sdkpack.stages.layout.assembly.store import Leaf
+from sdkpack.stages.layout.intake import text_of
 
 _PYTHON = b"#!/usr/bin/env python3"
 _LAUNCHER = "\nimport sys\nfrom {module} import {first}\nsys.exit({function}())\n"
@@ -22,10 +23,7 @@ def unpack_wheel(wheel: Leaf, folder: str, draft: Draft, scratch: Path) -> set[s
     copy, needs = scratch / "inner.whl", set()
     with copy.open("wb") as stream:
         stream.writelines(draft.store.chunks(wheel))
-    with (
-        blaming(wheel.member),
-        closing(within_limits(extractor_for(copy).members(copy, lambda _: None))) as members,
-    ):
+    with blaming(wheel.member), members_of(copy) as members:
         for member in (member for member in members if member.kind == "file"):
             name, content = clean_path(member.path), member.content
             leaf = replace(wheel, member=f"{wheel.member}/{name}", mode=member.mode)
