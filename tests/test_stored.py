@@ -6,6 +6,7 @@ bundle's Python is a placeholder, and the host's list of libraries is cut short.
 
 import shutil
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,9 @@ def test_host_facts_benchmark_settings_and_results(site):
     site("bench", "p", "--settings", "bench.toml", "--out", "results")
     site("report", "results")
     assert "node1" in (site.folder / "report.html").read_text()
+
+
+def test_the_public_python_names(site):
+    for line in (site.folder / "public-names.txt").read_text().split():
+        module, _, name = line.rpartition(".")
+        assert name in import_module(module).__all__ and hasattr(import_module(module), name)
