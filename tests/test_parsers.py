@@ -2,9 +2,16 @@
 
 import json
 import random
+import re
+import tarfile
 
 import pytest
-from support.parsers import TARGETS, feed
+from support.parsers import STORED, TARGETS, feed
+
+from sdkpack import api
+from sdkpack.installer.manifest import parse_manifest
+from sdkpack.installer.volumes import HEADER_BYTES
+from sdkpack.model import SdkpackError
 
 ODD_VALUES = [None, True, -1, 2**70, 1.5, "", "../x", "\0", [], [[]], {}, {"a": {}}]
 
@@ -22,14 +29,14 @@ def test_damage_is_read_or_refused(name, tmp_path):
         feed(name, bytes(content), tmp_path / "input")
 
 
-def with_each_value_odd(node):
+def with_each_value_odd(node, values=ODD_VALUES):
     keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
     for key in keys:
         sound = node[key]
-        for node[key] in ODD_VALUES:
+        for node[key] in values:
             yield
         node[key] = sound
-        yield from with_each_value_odd(sound)
+        yield from with_each_value_odd(sound, values)
 
 
 @pytest.mark.parametrize("name", ["lock", "manifest"])
@@ -37,3 +44,43 @@ def test_any_field_of_the_wrong_kind_is_read_or_refused(name, tmp_path):
     document = json.loads(TARGETS[name][1](None))
     for _ in with_each_value_odd(document):
         feed(name, json.dumps(document).encode(), tmp_path / "input")
+
+
+def assert_floats_are_refused(document, read):
+    """No stored field is a float, so each one that slips in was not checked."""
+    read(json.dumps(document).encode())
+    for _ in with_each_value_odd(document, [1.5]):
+        with pytest.raises(SdkpackError):
+            read(json.dumps(document).encode())
+
+
+def test_every_field_of_a_manifest_is_checked():
+    document = json.loads((STORED / "manifest.json").read_bytes())
+    assert_floats_are_refused(document, lambda text: parse_manifest(text, "it"))
+
+
+def test_every_field_of_a_prefix_record_is_checked(tmp_path):
+    with tarfile.open(STORED / "prefix.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="tar")
+    record = tmp_path / "prefix/.sdkpack/prefix.json"
+
+    def read(text):
+        record.write_bytes(text)
+        api.status(tmp_path / "prefix")
+
+    document = json.loads(record.read_bytes())
+    assert_floats_are_refused(document, read)
+    del document["generations"]
+    with pytest.raises(SdkpackError, match="damaged"):
+        read(json.dumps(document).encode())
+
+
+def test_every_field_of_a_bundle_index_is_checked(tmp_path):
+    patch = (STORED / "patch.sh").read_bytes()  # has no runtime before its index
+    end = HEADER_BYTES + int(re.search(rb"(?m)^index_size=(\d+)$", patch)[1])
+
+    def read(text):
+        content = patch[:HEADER_BYTES] + text.ljust(end - HEADER_BYTES) + patch[end:]
+        TARGETS["bundle"][0](content, tmp_path / "input")
+
+    assert_floats_are_refused(json.loads(patch[HEADER_BYTES:end]), read)

@@ -86,6 +86,7 @@ def _bundle(content, path):
     if sizes := re.search(rb"(?ms)^runtime_size=(\d{1,9})$.*^index_size=(\d{1,9})$", script):
         index = standins.sha256(stream[int(sizes[1]) :][: int(sizes[2])]).encode()
         script = re.sub(rb"(?m)(?<=^index_sha256=)\w{64}$", index, script)
+    script = re.sub(rb"(?m)(?<=^body_sha256=)\w{64}$", standins.sha256(stream).encode(), script)
     path.write_bytes(
         re.sub(rb"[0-9a-f]{64}", header_hash(script).encode(), script, count=1) + stream
     )

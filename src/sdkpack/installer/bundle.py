@@ -16,6 +16,7 @@ from sdkpack.installer.files import Chunk, hash_chunks, in_parallel, read_chunks
 from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, parse_manifest
 from sdkpack.installer.packages import content_of, open_part, open_tar, write_members
 from sdkpack.installer.paths import clean_path
+from sdkpack.installer.records import from_plain
 from sdkpack.installer.text import parse_json
 from sdkpack.installer.trees import conda_folder
 from sdkpack.installer.verify import Verdict
@@ -61,8 +62,7 @@ class Bundle:
         try:
             document = parse_json(text, FORMAT, path)
             del document["format"]
-            changes = {new: Change(**change) for new, change in document.pop("changes").items()}
-            self.index = Index(**document, changes=changes)
+            self.index = from_plain(Index, document)
             offset = header.runtime_size + header.index_size
             for name, size, sha256 in self.index.members:
                 self._extents[clean_path(name)] = (offset, size, sha256)
@@ -70,11 +70,11 @@ class Bundle:
             used = {
                 MANIFEST_MEMBER,
                 *self.index.packages.values(),
-                *(c.member for c in changes.values()),
+                *(c.member for c in self.index.changes.values()),
             }
             if offset != header.stream_size or used - self._extents.keys():
                 raise ValueError("its members do not add up")
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except ValueError as error:
             raise IntegrityError(f"{path} has a bad index: {error}", COPY_AGAIN) from error
 
     @property

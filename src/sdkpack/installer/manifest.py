@@ -176,15 +176,17 @@ def read_manifest(root: Path) -> Manifest:
 
 
 def _from_document(document: dict[str, Any]) -> Manifest:
-    nested = {
-        "environment": Environment(**document["environment"]),
-        "inputs": [Input(**item) for item in document["inputs"]],
-        "components": [Part(**item) for item in document["components"]],
-        "files": [Entry(**item) for item in document["files"]],
-        "proof": from_plain(Proof, document.get("proof", {}), "proof"),
-    }
-    plain = {key: value for key, value in document.items() if key != "format"}
-    return Manifest(**{**plain, **nested})
+    head = {key: value for key, value in document.items() if key != "format"}
+    manifest = from_plain(Manifest, head | {"files": []})
+    return dataclasses.replace(manifest, files=[_entry(item) for item in document["files"]])
+
+
+def _entry(item: dict[str, Any]) -> Entry:
+    """Checked here, because from_plain is too slow for a row per file."""
+    for name, value in item.items():
+        if type(value) is not (int if name in ("mode", "size") else str):
+            raise ValueError(f"the {name} of a file cannot be {type(value).__name__}")
+    return Entry(**item)
 
 
 def _check(manifest: Manifest) -> None:

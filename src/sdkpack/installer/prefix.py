@@ -29,6 +29,7 @@ from sdkpack.installer.files import (
 )
 from sdkpack.installer.locking import locked
 from sdkpack.installer.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, read_manifest
+from sdkpack.installer.records import from_plain
 from sdkpack.installer.text import dump_json, parse_json, read_limited
 from sdkpack.installer.verify import walk
 
@@ -99,15 +100,13 @@ class Prefix:
         document = parse_json(read_limited(path, MAX_MANIFEST_BYTES), FORMAT, path)
         del document["format"]
         try:
-            record = Record(**document)
-            record.generations = [Generation(**item) for item in document["generations"]]
-            record.history = [Event(**item) for item in document["history"]]
-            record.pending = document["pending"] and Event(**document["pending"])
-        except (KeyError, TypeError) as error:
+            if absent := {"generations", "history", "pending"} - document.keys():
+                raise ValueError(f"it lacks {', '.join(sorted(absent))}")
+            return from_plain(Record, document)
+        except ValueError as error:
             raise IntegrityError(
                 f"{path} is damaged: {error}", "Install to a new prefix."
             ) from error
-        return record
 
     def save(self) -> None:
         replace_file(

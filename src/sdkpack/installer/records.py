@@ -40,12 +40,16 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is types.UnionType:  # only `X | None`
         return None if value is None else _convert(arguments[0], value, where)
-    wanted = dict if dataclasses.is_dataclass(kind) else origin
+    wanted = dict if dataclasses.is_dataclass(kind) else list if origin is tuple else origin
     found = type(value)
     if found is not wanted and (wanted, found) != (float, int):
         raise ValueError(f"{where or 'it'} should be {wanted.__name__}, not {found.__name__}")
     if origin is list:
         return [_convert(arguments[0], item, f"{where}[{n}]") for n, item in enumerate(value)]
+    if origin is tuple:
+        if len(value) != len(arguments):
+            raise ValueError(f"{where} should have {len(arguments)} items")
+        return tuple(_convert(arguments[n], item, f"{where}[{n}]") for n, item in enumerate(value))
     if origin is dict:
         return {key: _convert(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
     if wanted is not dict:

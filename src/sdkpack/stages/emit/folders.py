@@ -9,6 +9,7 @@ from pathlib import Path
 from sdkpack.installer.files import replace_file
 from sdkpack.installer.manifest import MAX_MANIFEST_BYTES
 from sdkpack.installer.paths import clean_path, parents
+from sdkpack.installer.records import from_plain
 from sdkpack.installer.text import dump_json, parse_json, read_limited
 from sdkpack.installer.verify import look_at
 from sdkpack.installer.writer import TreeWriter
@@ -73,6 +74,10 @@ def _recorded(path: Path) -> dict[str, str]:
     if not path.exists():
         return {}
     files = parse_json(read_limited(path, MAX_MANIFEST_BYTES), FORMAT, path).get("files", {})
+    try:
+        files = from_plain(dict[str, str], files, "files")
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged: {error}", "Delete it and build again.") from error
     return {clean_path(name): sha256 for name, sha256 in files.items()}
 
 
