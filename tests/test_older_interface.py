@@ -81,6 +81,20 @@ def test_the_old_layout_from_an_installer_in_the_working_folder(cli, channel):
     assert snapshot(cli.folder / "again") == snapshot(tool)
 
 
+def test_a_damaged_record_of_an_earlier_build_loses_nothing(cli, channel):
+    installer_in(cli, "cu112")
+    options = ("--sdk_name", "cu112", "--cuda_path", "a", "--cudnn_path", "b")
+    cli(*options)
+    (record,) = (cli.folder / "a").glob(".sdkpack-*.json")
+    record.write_text('{"format": 1, "files": []}')
+    before = snapshot(cli.folder / "a")
+    assert "damaged" in cli(*options, status=2).stderr
+    assert snapshot(cli.folder / "a") == before
+    record.unlink()
+    cli(*options)
+    assert record.exists()
+
+
 def test_a_download_with_no_pin_and_another_release_over_it(cli, channel, tmp_path_factory):
     served = installer_in(cli, "cu101", tmp_path_factory.mktemp("served"))
     channel.files[served.name] = served.read_bytes()
