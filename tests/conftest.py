@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import shutil
@@ -32,6 +33,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the multi-gigabyte tests")
+
+
+def pytest_sessionstart(session):
+    # Many CI images set PYTHONDONTWRITEBYTECODE, and each of our many runs would compile anew.
+    if not hasattr(session.config, "workerinput"):
+        for folder in ("src", "extractors"):
+            compileall.compile_dir(REPOSITORY / folder, quiet=2)
 
 
 def pytest_collection_modifyitems(config, items):
