@@ -13,6 +13,7 @@ from harness import default_work
 from hypothesis import settings
 from support import standins
 from support.programs import REPOSITORY, CondaClient, run
+from support.released import released_command
 from support.servers import Server
 from support.windows import Wine
 
@@ -136,6 +137,15 @@ def bundler(tmp_path_factory, closed_port):
     cli = Cli(tmp_path_factory.mktemp("bundler"), closed_port)
     cli.cache = default_work() / "runtime-cache"
     cli.env |= {"SDKPACK_CACHE": str(cli.cache), **cli.registries}
+    return cli
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory, closed_port):
+    """The same, for sdkpack 0.1.0."""
+    cli = Cli(tmp_path_factory.mktemp("released"), closed_port)
+    cli.command = released_command(tmp_path_factory.mktemp("source"))
+    cli.env |= {"SDKPACK_CACHE": str(default_work() / "runtime-cache"), **cli.registries}
     return cli
 
 

@@ -4,4 +4,4 @@ The Python interface is `sdkpack.api`; its values are in `sdkpack.model`. This m
 nothing, because `sdkpack.installer` must load where only the standard library exists.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

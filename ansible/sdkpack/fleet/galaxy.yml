@@ -1,6 +1,6 @@
 namespace: sdkpack
 name: fleet
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 authors: [sdkpack]
 description: Installs, patches, rolls back and checks sdkpack bundles

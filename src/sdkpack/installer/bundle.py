@@ -62,7 +62,7 @@ class Bundle:
         try:
             document = parse_json(text, FORMAT, path)
             del document["format"]
-            self.index = from_plain(Index, document)
+            self.index = from_plain(Index, document, skip_unknown=True)
             offset = header.runtime_size + header.index_size
             for name, size, sha256 in self.index.members:
                 self._extents[clean_path(name)] = (offset, size, sha256)

@@ -14,12 +14,11 @@ from sdkpack.installer.host import check_host, host_libraries
 from sdkpack.installer.lifecycle import Outcome, edit_warnings
 from sdkpack.installer.manifest import Manifest
 from sdkpack.installer.prefix import Generation, Prefix
-from sdkpack.installer.signatures import check_signature, read_signers
+from sdkpack.installer.signatures import check_required_signers, read_signers
 from sdkpack.installer.text import words
 from sdkpack.installer.verify import verify_tree
 from sdkpack.installer.versions import release_key
 from sdkpack.installer.volumes import Volume
-from sdkpack.installer.workspace import scratch_file
 
 _RUNTIME_GROWTH = 4  # unpacked, over packed
 
@@ -53,11 +52,7 @@ def install(
     wish = _Wish(components, repair, allow_older, signers, dry_run)
 
     def vet(volume: Volume) -> None:
-        if place.signers.exists():
-            check_signature(volume.path, volume.stream, place.signers)
-        if signers:
-            with scratch_file(signers, place.root) as path:
-                check_signature(volume.path, volume.stream, path)
+        check_required_signers(volume.path, volume.stream, place.signers, signers)
 
     with open_bundle(Path(file), [Path(folder) for folder in volumes], vet) as bundle:
         place.refuse_foreign(bundle.manifest.sdk)

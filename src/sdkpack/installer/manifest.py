@@ -50,6 +50,9 @@ class Entry:
         return Entry(*before, sha256, self.target, self.blob, self.member, self.edit)
 
 
+_ENTRY_FIELDS = {item.name for item in dataclasses.fields(Entry)}
+
+
 @dataclass(frozen=True)
 class Environment:
     """What activation sets. Folders are relative to the tree; "" is its root.
@@ -177,12 +180,14 @@ def read_manifest(root: Path) -> Manifest:
 
 def _from_document(document: dict[str, Any]) -> Manifest:
     head = {key: value for key, value in document.items() if key != "format"}
-    manifest = from_plain(Manifest, head | {"files": []})
+    manifest = from_plain(Manifest, head | {"files": []}, skip_unknown=True)
     return dataclasses.replace(manifest, files=[_entry(item) for item in document["files"]])
 
 
 def _entry(item: dict[str, Any]) -> Entry:
     """Checked here, because from_plain is too slow for a row per file."""
+    if not item.keys() <= _ENTRY_FIELDS:
+        item = {name: value for name, value in item.items() if name in _ENTRY_FIELDS}
     for name, value in item.items():
         if type(value) is not (int if name in ("mode", "size") else str):
             raise ValueError(f"the {name} of a file cannot be {type(value).__name__}")

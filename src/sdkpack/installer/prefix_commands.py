@@ -10,6 +10,7 @@ from sdkpack.installer.console import say, say_json, say_table, tell
 from sdkpack.installer.errors import UsageError
 from sdkpack.installer.extraction import extract
 from sdkpack.installer.files import human_size
+from sdkpack.installer.handover import hand_over_if_newer
 from sdkpack.installer.installing import install
 
 
@@ -97,6 +98,7 @@ def install_command(options: Namespace) -> int:
         return 0
     if not options.prefix:
         raise UsageError("no prefix is named", "Pass --prefix DIR, or see --help.")
+    hand_over_if_newer(options)
     outcome = install(
         options.file,
         options.prefix,

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.installer.text import decode, last_line, read_limited
+from sdkpack.installer.workspace import scratch_file
 
 NAMESPACE = "sdkpack"
 _KEY_TYPES = ("ssh-", "ecdsa-", "sk-")
@@ -75,3 +76,12 @@ def check_signature(path: Path, stream: BinaryIO, signers: Path) -> None:
     done = _ssh_keygen(["verify", "-n", NAMESPACE, "-I", principal, *common], stream)
     if done.returncode:
         raise IntegrityError(f"{path} does not match its signature", hint)
+
+
+def check_required_signers(path: Path, stream: BinaryIO, kept: Path, added: bytes | None) -> None:
+    """Against a prefix's allowed_signers file `kept`, if it exists, and the `added` signers."""
+    if kept.exists():
+        check_signature(path, stream, kept)
+    if added:
+        with scratch_file(added, kept) as signers:
+            check_signature(path, stream, signers)

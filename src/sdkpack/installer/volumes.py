@@ -60,6 +60,11 @@ def header_hash(script: bytes) -> str:
     return hashlib.sha256(script.split(b"\n", GUARD_LINES)[-1]).hexdigest()
 
 
+def header_variables(script: bytes) -> dict[str, str]:
+    """The first value of each."""
+    return dict(re.findall(r"(?m)^(\w+)=([\w.-]*)$", script.decode(errors="replace"))[::-1])
+
+
 def parse_header(script: bytes, origin: object) -> Header:
     if script.partition(b"\n")[0].endswith(b"\r"):
         raise IntegrityError(f"{origin} is altered: its line ends became CRLF", COPY_AGAIN)
@@ -72,7 +77,7 @@ def parse_header(script: bytes, origin: object) -> Header:
         raise IntegrityError(f"{origin} is not a bundle or a patch", "Check the path.")
     if header_hash(script).encode() not in guard[-1]:
         raise IntegrityError(f"{origin} is altered: its header is damaged", COPY_AGAIN)
-    values = dict(re.findall(r"(?m)^(\w+)=([\w-]*)$", script.decode(errors="replace"))[::-1])
+    values = header_variables(script)
     try:
         check_format(int(values["format"]), FORMAT, origin)
         typed = {

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sdkpack import __version__
 from sdkpack.installer.bundle import Index
 from sdkpack.installer.errors import UsageError
 from sdkpack.installer.files import hash_chunks, hash_file, in_parallel, read_span
@@ -132,6 +133,7 @@ def _span(pieces: Sequence[Piece], start: int, size: int) -> Iterator[bytes]:
 def _script(header: Header, kind: str, manifest: Manifest) -> bytes:
     # Every value is a number, a hash, or a name that the manifest's rules keep plain.
     values = {"format": FORMAT, "kind": kind, "sdk": manifest.sdk, "version": manifest.version}
+    values["release"] = __version__
     values["chip"] = re.sub(r"[^\w-]", "", manifest.facts.get("chip", ""))
     variables = "\n".join(f"{name}={value}" for name, value in (values | vars(header)).items())
     # read_text turns the CRLF of a Windows checkout into LF.
