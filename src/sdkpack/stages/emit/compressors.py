@@ -17,18 +17,15 @@ _GATHERED = 256 << 10
 
 
 class Zstd:
-    """One compressor for any number of streams, because each holds a 128 MiB window.
+    """Each `flush` ends a frame."""
 
-    Turning to another stream ends the frame; every reader takes frames in a row.
-    """
-
-    def __init__(self, compression: str, jobs: int) -> None:
+    def __init__(self, compression: str, jobs: int, checksum: bool = True) -> None:
         parameter = zstd.CompressionParameter
         options: dict[int, int] = {
             parameter.compression_level: ZSTD_LEVELS[compression],
             parameter.enable_long_distance_matching: 1,
             parameter.window_log: WINDOW_LOG,
-            parameter.checksum_flag: 1,
+            parameter.checksum_flag: int(checksum),
             parameter.nb_workers: max(1, jobs),  # 0 would give other bytes
         }
         if spacing := _LONG_MATCH_SPACING.get(compression):
@@ -49,16 +46,21 @@ class Zstd:
         output(self._compressor.compress(chunk))
         self._small.clear()
 
-    def flush(self) -> None:
-        if self._output is not None:
-            self._output(self._compressor.compress(self._small))
-            self._small.clear()
+    def flush(self, leave_open: bool = False) -> None:
+        """With `leave_open`, the output gets all the frame's blocks, but none that ends it."""
+        if self._output is None:
+            return
+        self._output(self._compressor.compress(self._small))
+        self._small.clear()
+        if leave_open:
+            self._output(self._compressor.flush(zstd.ZstdCompressor.FLUSH_BLOCK))
+            self._compressor.flush(zstd.ZstdCompressor.FLUSH_FRAME)
+        else:
             self._output(self._compressor.flush(zstd.ZstdCompressor.FLUSH_FRAME))
-            self._output = None
+        self._output = None
 
     def shrink(self) -> None:
-        """Ends the frame, and gives the window's memory back."""
-        self.flush()
+        """Between frames: gives the window's memory back."""
         self._compressor = zstd.ZstdCompressor(options=self._options)
 
 

@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager
 from sdkpack.installer.files import in_parallel
 from sdkpack.model import Emitter, Entry, Job, Manifest, Staged, Write
 from sdkpack.stages.emit.component_packages import ComponentPackages
-from sdkpack.stages.emit.conda_package import CondaPackage, Frames, KeptPackage, TracedPackage
+from sdkpack.stages.emit.conda_package import CondaPackage, KeptPackage, TracedPackage
 from sdkpack.stages.emit.packaging import Package
 from sdkpack.stages.emit.repack_packages import RepackPackages
+from sdkpack.stages.emit.zstd_frames import SharedCompressor
 
 
 class PackagesEmitter(Emitter):
@@ -32,11 +33,11 @@ class PackagesEmitter(Emitter):
 class CondaEmitter(PackagesEmitter):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._frames = Frames(job)
+        self._compressor = SharedCompressor(job.lock.compression, job.jobs)
 
     def new_package(self, name: str, version: str) -> Package:
         kind = KeptPackage if name in self.job.kept else CondaPackage
-        return kind(self.job, self._frames, name, version)
+        return kind(self.job, self._compressor, name, version)
 
     def finish(self, manifest: Manifest) -> list[Staged]:
         def stage(package: Package) -> Staged:

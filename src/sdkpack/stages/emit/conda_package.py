@@ -5,7 +5,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from datetime import UTC, datetime
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -15,38 +15,31 @@ import msgspec
 from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.installer.files import read_span, sha256_and_md5
 from sdkpack.installer.text import dump_json
-from sdkpack.installer.writer import EPOCH
 from sdkpack.model import Artifact, Job, Staged, Write, stage_file, zstd
 from sdkpack.model.reusing import ChangedError
-from sdkpack.stages.emit.compressors import Zstd
 from sdkpack.stages.emit.packaging import Metadata, Package
 from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.stages.emit.zip_writer import ZipWriter
+from sdkpack.stages.emit.zstd_frames import Frame, SharedCompressor
 
-
-class Frames:
-    """The packages' one compressor. Turning to another package ends a frame."""
-
-    def __init__(self, job: Job) -> None:
-        self.compressor, self._owner = Zstd(job.lock.compression, job.jobs), ""
-
-    def turn_to(self, name: str) -> bool:
-        """Whether a new frame begins."""
-        if is_new := name != self._owner:
-            self.compressor.flush()
-            self._owner = name
-        return is_new
+# Solvers break ties by the newest. sdkpack 0.1, whose packages pixi cannot read, dated them 2020.
+_FIRST_TIMESTAMP_S = int(datetime(2021, 1, 1, tzinfo=UTC).timestamp())
 
 
 class TracedPackage(Package):
     """Hashes all that decides a package's bytes, without touching the files' content."""
 
-    def __init__(self, job: Job, frames: Frames, name: str, version: str) -> None:
+    def __init__(self, job: Job, compressor: SharedCompressor, name: str, version: str) -> None:
         super().__init__(job, name, version)
-        self._frames, self._trace = frames, hashlib.sha256()
+        self._compressor, self._trace = compressor, hashlib.sha256()
 
     def note(self, *facts: object) -> None:
-        self._trace.update(ascii((self._frames.turn_to(self.name), facts)).encode())
+        if is_new_turn := self._compressor.turn_to(self.name):
+            self.begin_turn()
+        self._trace.update(ascii((is_new_turn, facts)).encode())
+
+    def begin_turn(self) -> None:
+        """Other packages have had the compressor since this one's last member."""
 
     def seal(self, metadata: Metadata) -> bytes:
         """Returns paths.json."""
@@ -88,13 +81,17 @@ class KeptPackage(TracedPackage):
 
 
 class CondaPackage(TracedPackage):
-    def __init__(self, job: Job, frames: Frames, name: str, version: str) -> None:
-        super().__init__(job, frames, name, version)
+    def __init__(self, job: Job, compressor: SharedCompressor, name: str, version: str) -> None:
+        super().__init__(job, compressor, name, version)
         self._draft = job.work / f"{name}.conda.part"
         self._zip = ZipWriter(job.cleanup.enter_context(self._draft.open("xb")))
         self._zip.add("metadata.json", b'{"conda_pkg_format_version": 2}')
         self._zip.begin(f"pkg-{self.stem}.tar.zst")
-        self._tar = TarWriter(partial(frames.compressor.write, self._zip.write))
+        self._frame = Frame(compressor, self._zip.write)
+        self._tar = TarWriter(self._frame.write)
+
+    def begin_turn(self) -> None:
+        self._frame.begin_turn()
 
     def file(self, path: str, mode: int, size: int) -> AbstractContextManager[Write]:
         self.note(path, mode, size)
@@ -107,7 +104,7 @@ class CondaPackage(TracedPackage):
     def close(self, metadata: Metadata) -> None:
         listing = self.seal(metadata)
         self._tar.end()
-        self._frames.compressor.shrink()  # the lists of many files need the room
+        self._frame.end()
         # Named by all that it holds, so one name can never stand for two contents.
         digest = hashlib.sha256(repr((self.job.lock.zstd, self._zip.written)).encode())
         self._write_info(digest.update, metadata, listing)
@@ -132,8 +129,8 @@ class CondaPackage(TracedPackage):
             "depends": sorted(metadata.depends),
             "constrains": sorted(metadata.constrains),
             "license": metadata.license,
-            # Solvers break ties by the newest, so a fuller package is dated a little later.
-            "timestamp": (EPOCH + metadata.fullness) * 1000,
+            # A fuller package is dated a little later, so that it wins a tie.
+            "timestamp": (_FIRST_TIMESTAMP_S + metadata.fullness) * 1000,
         } | ({"sdkpack_degraded": True} if metadata.degraded else {})
 
     def _write_info(self, write: Write, metadata: Metadata, listing: bytes) -> None:

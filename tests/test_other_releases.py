@@ -1,0 +1,87 @@
+"""Today's artifacts beside those of the first release, and bundles of a later one."""
+
+import copy
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support.bundles import HEADER, Made, installed, sdkctl, sh
+from support.programs import REPOSITORY, run
+
+from sdkpack import __version__
+
+
+def release_of(prefix):
+    return json.loads((prefix / ".sdkpack/prefix.json").read_text())["runtime_release"]
+
+
+@pytest.fixture(scope="module")
+def old(released):
+    return Made(released, "old")
+
+
+@pytest.fixture(scope="module")
+def new(bundler):
+    return Made(bundler, "new", {HEADER: b"new"})
+
+
+def test_the_first_sdkctl_installs_todays_bundle_and_is_never_put_back(tmp_path, old, new):
+    sh(old.file, "--prefix", root := tmp_path / "p")
+    assert release_of(root) == "0.1.0"
+    sdkctl(root, "install", new.file)
+    assert installed(root) == new.tree and release_of(root) == __version__
+    sdkctl(root, "install", old.file)
+    assert installed(root) == old.tree and release_of(root) == __version__
+
+
+def test_the_first_sdkctl_applies_todays_patch(cli, old, new):
+    sh(old.file, "--prefix", root := cli.folder / "p")
+    cli("diff", old.file, new.file, "-o", "patch.sh")
+    sh(cli.folder / "patch.sh", "--prefix", root)
+    assert installed(root) == new.tree and release_of(root) == "0.1.0"
+    sdkctl(root, "verify")
+
+
+def test_todays_packages_join_a_channel_of_the_first_release_and_win(cli, released, local, client):
+    earlier = released.json(*local, "--components", "all", "--format", "conda")
+    later = cli.json(*local, "--format", "conda")  # with fewer files, which would lose a tie
+    for result in (earlier, later):
+        cli("publish", result["channel"], "--to", "share")
+    client("create", cli.folder / "env", cli.folder / "share", "sdkpack-cuda")
+    chosen = {path.stem for path in cli.folder.glob("env/conda-meta/*.json")}
+    assert chosen == {Path(artifact["path"]).stem for artifact in later["artifacts"]}
+    assert all(cli.json("verify", artifact["path"])["ok"] for artifact in earlier["artifacts"][:2])
+
+
+def test_optional_fields_of_a_later_manifest_are_passed_over(cli, local):
+    path = cli.tree(*local) / "sdkpack-manifest.json"
+    manifest = json.loads(path.read_text())
+    for record in (manifest, manifest["proof"], manifest["components"][0], manifest["files"][0]):
+        record["later"] = {"any": ["value"]}
+    path.write_text(json.dumps(manifest))
+    assert cli.json("verify", path.parent)["ok"]
+
+
+def test_a_later_bundle_runs_its_own_installer_only_if_a_required_signer_vouches(cli, bundler, new):
+    source = cli.folder / "later/sdkpack"
+    shutil.copytree(REPOSITORY / "src/sdkpack", source)
+    (source / "__init__.py").write_text('__version__ = "99.0.0"\n')
+    volumes = source / "installer/volumes.py"
+    volumes.write_text(volumes.read_text().replace("FORMAT = 1", "FORMAT = 2"))
+    later = copy.copy(bundler)
+    start = "import sys; sys.path.insert(0, sys.argv.pop(1)); import sdkpack.__main__"
+    later.command = [sys.executable, "-c", start, str(source.parent)]
+    for name in ("ours", "theirs"):
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", cli.folder / name)
+    made = Made(later, "later", {HEADER: b"later"}, "--sign", cli.folder / "ours", "--split", "5M")
+
+    sh(new.file, "--prefix", root := cli.folder / "p")
+    assert "newer release" in sdkctl(root, "install", made.file, status=1).stderr
+    sdkctl(root, "trust", cli.folder / "theirs.pub")
+    assert "not signed by" in sdkctl(root, "install", made.file, status=3).stderr
+    assert installed(root) == new.tree
+    sdkctl(root, "trust", cli.folder / "ours.pub")
+    assert json.loads(sdkctl(root, "install", made.file, "--json").stdout)["action"] == "upgrade"
+    assert installed(root) == made.tree and release_of(root) == "99.0.0"
