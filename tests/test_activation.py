@@ -34,7 +34,7 @@ def test_deactivation_is_exact(shared_cli, tree, program, start):
         'set -eu; env; echo ---; . "$1/deactivate.sh"; eval "$2"; eval "$2"; env; echo ---;'
         '. "$CUDA_HOME/deactivate.sh"; . "$1/deactivate.sh"; env'
     )
-    activate = '. "$1/activate.sh"' if program in SHELLS[:2] else shared_cli("env", tree).stdout
+    activate = '. "$1/activate.sh"' if start != "empty" else shared_cli("env", tree).stdout
     env = {"PATH": os.environ["PATH"], **STARTS[start]}
     before, during, after = map(
         variables, shell(script, tree, activate, program=program, env=env).split("---\n")
@@ -60,7 +60,7 @@ def test_later_changes_survive_and_another_tree_replaces_this_one(tree, tmp_path
     ]
 
 
-@pytest.mark.parametrize("program", SHELLS[:2])
+@pytest.mark.parametrize("program", SHELLS)
 def test_the_script_finds_itself(tree, tmp_path, program):
     (tmp_path / "link.sh").symlink_to(tree / "activate.sh")
     for folder, name in (
@@ -74,9 +74,8 @@ def test_the_script_finds_itself(tree, tmp_path, program):
 def test_a_failure_does_not_end_the_shell(tree, tmp_path):
     script = '. "$1/activate.sh" 2>&1 || echo "alive ${CUDA_HOME-unset}"'
     env = {"PATH": os.environ["PATH"]}
-    assert shell(script, tree, program="dash", env=env).endswith(
-        'sdkpack env TREE)"\nalive unset\n'
-    )
+    pasted = script.replace('. "$1/activate.sh"', 'eval "$(cat "$1/activate.sh")"')
+    assert shell(pasted, tree, program="dash", env=env).endswith("sdkpack env\nalive unset\n")
     colon = shutil.copytree(tree, tmp_path / "a:b", symlinks=True)
     assert "colon" in (output := shell(script, colon, env=env)) and output.endswith("alive unset\n")
 

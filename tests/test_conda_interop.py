@@ -68,6 +68,8 @@ def test_conda_build_builds_and_tests_an_exported_recipe(cli, local):
     assert "TEST END" in run("conda-build", recipe, *places, *offline, env=client.env).stdout
     client("create", cli.folder / "env", cli.folder / "built", "sdkpack-cuda")
     assert cli.json("verify", cli.folder / "env")["ok"]
+    (declared,) = cli.folder.glob("env/etc/conda/env_vars.d/*")
+    assert json.loads(declared.read_text())["CUDA_HOME"] == f"{cli.folder}/env/opt/sdkpack-cuda"
     (package,) = cli.folder.glob("built/*/*nvrtc*")
     assert read_info(package, "about.json")["summary"].startswith(odd)
 

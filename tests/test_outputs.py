@@ -75,7 +75,7 @@ def test_clients_install_activate_and_remove(cli, built, client):
     tree = prefix / "opt/sdkpack-cuda"
     assert snapshot(tree).keys() == snapshot(paths(built, "tree")[0]).keys()
     assert cli.json("verify", prefix)["ok"]
-    assert {path.name for path in prefix.iterdir()} <= {"opt", "etc", "conda-meta"}
+    assert {path.name for path in prefix.iterdir()} <= {"bin", "opt", "etc", "conda-meta"}
     script = (
         f'nvcc; echo "$CUDA_HOME $LD_LIBRARY_PATH"; {client.name} deactivate; '
         f'echo "${{CUDA_HOME-}} ${{LD_LIBRARY_PATH-unset}} $PATH"'

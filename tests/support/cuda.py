@@ -36,7 +36,10 @@ cmake -S . -B build >&2 && cmake --build build >&2 && build/kernel && build/host
 gcc host.c $(pkg-config --cflags --libs cudart) -o host && ./host
 found=$(grep -E '^(CMAKE_CUDA_COMPILER|CUDA_cudart_LIBRARY):' build/CMakeCache.txt | cut -d= -f2)
 for used in $found $(ldd host | awk '/libcudart/ {print $3}'); do
-  case $used in "$CUDA_HOME"/*) echo ours ;; *) echo "$used" ;; esac
+  case $used in
+  "$CUDA_HOME"/* | "${CONDA_PREFIX-none}"/bin/nvcc) echo ours ;;
+  *) echo "$used" ;;
+  esac
 done
 """
 

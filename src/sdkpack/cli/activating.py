@@ -8,7 +8,7 @@ from sdkpack.installer.trees import activation_script
 
 
 def env_command(options: Namespace) -> int:
-    say(activation_script(options.path, options.deactivate).rstrip())
+    say(activation_script(options.path, options.deactivate, options.shell).rstrip())
     return 0
 
 

@@ -22,7 +22,7 @@ COMMANDS = {
     "inspect": ("examining", "what an installer or an artifact holds"),
     "verify": ("examining", "check a tree, prefix, environment, channel or artifact"),
     "explain": ("activating", "where a file of a tree came from"),
-    "env": ("activating", "print a tree's activation, for any POSIX shell"),
+    "env": ("activating", "print a tree's activation, as shell code"),
     "run": ("activating", "run one command with a tree activated"),
     "catalog": ("extending", "add a release to the site's tables"),
     "plugins": ("extending", "the installed plugins"),

@@ -18,7 +18,7 @@ from sdkpack.installer.trees import activation_script
 _TREE_COMMANDS = {
     "verify": "name each changed, missing or extra file",
     "explain": "where a file came from",
-    "env": "print the activation, for any POSIX shell",
+    "env": "print the activation, as shell code",
     "run": "run one command activated",
 }
 
@@ -61,7 +61,7 @@ def _sdkctl(prefix: str, arguments: list[str]) -> int:
     if given.command == "run":
         run_activated(prefix, given.program)
     if given.command == "env":
-        say(activation_script(prefix, given.deactivate).rstrip())
+        say(activation_script(prefix, given.deactivate, given.shell).rstrip())
         return 0
     if given.command == "explain":
         return report_explanation(given.file, given.json)

@@ -7,6 +7,7 @@ from sdkpack.installer import activation
 from sdkpack.installer.errors import UsageError, some
 from sdkpack.installer.manifest import MANIFEST_NAME, read_manifest
 from sdkpack.installer.paths import is_windows
+from sdkpack.installer.shells import shell_named
 
 
 def conda_folder(sdk: str) -> str:
@@ -30,15 +31,16 @@ def find_tree(path: Path) -> Path:
     )
 
 
-def activation_script(path: Path | str, deactivate: bool = False) -> str:
-    """Code for any POSIX shell that activates the tree at `path`, or undoes that."""
+def activation_script(path: Path | str, deactivate: bool = False, shell: str = "sh") -> str:
+    """Code that activates the tree at `path`, or undoes that, for sh, csh, fish or powershell."""
     root = find_tree(Path(path))
     manifest = read_manifest(root)
     if is_windows(manifest.platform):
         raise UsageError(f"{root} is a tree for Windows", "Use its activate.bat or activate.ps1.")
+    writer = shell_named(shell)(manifest.sdk, manifest.environment)
     if deactivate:
-        return activation.deactivate_script(manifest.sdk, manifest.environment)
-    return activation.script_for(manifest.sdk, manifest.environment, root)
+        return writer.deactivate_script()
+    return writer.script_for(activation.usable_root(root))
 
 
 def environment(path: Path | str) -> dict[str, str]:

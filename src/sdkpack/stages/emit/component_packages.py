@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
-from sdkpack.installer import activation, windows_activation
 from sdkpack.installer.manifest import MANIFEST_NAME, Part
 from sdkpack.installer.trees import conda_folder
 from sdkpack.installer.versions import version_key
 from sdkpack.model import Chunk, Entry, Manifest, Write
 from sdkpack.model.layout import BASE
+from sdkpack.stages.emit.conda_activation import declared_variables, hooks, launchers
 from sdkpack.stages.emit.packaging import Metadata, Package, Packaging, license_name
 
 
@@ -35,8 +35,13 @@ class ComponentPackages(Packaging):
     def finish(self, manifest: Manifest) -> Iterator[Package]:
         for entry in manifest.files:
             self._of(entry.component).record(f"{self._folder}/{entry.path}", entry, manifest)
-        for path, script in self._hooks(manifest).items():
+        for path, script in hooks(manifest).items():
             self._of(BASE).add_file(f"etc/conda/{path}", script.encode())
+        if not self.job.lock.for_windows:
+            declared = f"etc/conda/env_vars.d/sdkpack-{manifest.sdk}.json"
+            self._of(BASE).add_template(declared, declared_variables(manifest))
+            for component, name, script in launchers(manifest):
+                self._of(component).add_file(f"bin/{name}", script.encode(), 0o755)
         exports = []
         for part in manifest.components:
             metadata = self._metadata(part, manifest)
@@ -45,15 +50,6 @@ class ComponentPackages(Packaging):
             yield self._of(part.name)
         packages = [self._of(part.name) for part in manifest.components]
         yield self._metapackage(manifest, packages, exports)
-
-    def _hooks(self, manifest: Manifest) -> dict[str, str]:
-        sdk, environment = manifest.sdk, manifest.environment
-        if self.job.lock.for_windows:
-            return windows_activation.conda_hooks(sdk, environment, self._folder)
-        return {
-            f"activate.d/sdkpack-{sdk}.sh": activation.conda_hook(sdk, environment, self._folder),
-            f"deactivate.d/sdkpack-{sdk}.sh": activation.deactivate_script(sdk, environment),
-        }
 
     def _metadata(self, part: Part, manifest: Manifest) -> Metadata:
         component, package = self.components[part.name], self._of(part.name)

@@ -16,6 +16,7 @@ from sdkpack.installer.paths import follow
 from sdkpack.model import Entry, Job, Manifest, Sink, Write
 
 HASH_DIGITS = 10
+PREFIX_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"  # clients put the environment in its place
 _NO_CONTENT = hashlib.sha256().hexdigest()
 
 
@@ -30,13 +31,15 @@ class Metadata:
     degraded: bool = False
 
 
-class PathRow(msgspec.Struct, gc=False, rename={"path": "_path"}):
+class PathRow(msgspec.Struct, gc=False, omit_defaults=True, rename={"path": "_path"}):
     """A row of a package's paths.json."""
 
     path: str
     path_type: str
     sha256: str
     size_in_bytes: int
+    prefix_placeholder: str = ""
+    file_mode: str = ""
 
 
 class Package(ABC):
@@ -75,11 +78,16 @@ class Package(ABC):
         sha256, size = (end.sha256, end.size) if end else (_NO_CONTENT, 0)
         self.paths.append(PathRow(path, "softlink", sha256, size))
 
-    def add_file(self, path: str, content: bytes) -> None:
-        with self.file(path, 0o644, len(content)) as write:
+    def add_file(self, path: str, content: bytes, mode: int = 0o644) -> None:
+        with self.file(path, mode, len(content)) as write:
             write(content)
         sha256 = hashlib.sha256(content).hexdigest()
         self.paths.append(PathRow(path, "hardlink", sha256, len(content)))
+
+    def add_template(self, path: str, content: bytes) -> None:
+        """A text file in which clients replace PREFIX_PLACEHOLDER."""
+        self.add_file(path, content)
+        self.paths[-1].prefix_placeholder, self.paths[-1].file_mode = PREFIX_PLACEHOLDER, "text"
 
 
 NewPackage = Callable[[str, str], Package]

@@ -42,7 +42,8 @@ _OUTPUT = """\
       # Vendor binaries stay as they are.
       binary_relocation: false
       detect_binary_files_with_prefix: false
-      ignore_prefix_files: true
+      ignore_prefix_files: {untouched}
+      has_prefix_files: {templates}
       skip_compile_pyc:
         - "**"
       missing_dso_whitelist:
@@ -88,6 +89,10 @@ class FolderPackage(Package):
     def link(self, path: str, target: str) -> None:
         self._writer.link(f"files/{self.name}/{path}", target)
 
+    @property
+    def templates(self) -> list[str]:
+        return [row.path for row in self.paths if row.prefix_placeholder]
+
     def close(self, metadata: Metadata) -> None:
         self.metadata = metadata
         self.paths.sort(key=lambda row: row.path)
@@ -111,7 +116,8 @@ class RecipeEmitter(PackagesEmitter):
         packages = [p for p in self.packaging.finish(manifest) if isinstance(p, FolderPackage)]
         for package in packages:
             files = (row for row in package.paths if row.path_type == "hardlink")
-            sums = "".join(f"{row.sha256}  {row.path}\n" for row in files)
+            unchanged = (row for row in files if not row.prefix_placeholder)
+            sums = "".join(f"{row.sha256}  {row.path}\n" for row in unchanged)
             self._write(f"sums/{package.name}", sums.encode())
             for name, text in package.licenses.items():
                 self._write(f"licenses/{package.name}/{name}", bytes(text))
@@ -141,6 +147,8 @@ class RecipeEmitter(PackagesEmitter):
                 version=_text(package.version),
                 number=lock.build_number,
                 build=_text(package.build),
+                templates=_text(package.templates),
+                untouched=_text(["opt/**"]) if package.templates else "true",
                 license_files=_text([f"licenses/{package.name}/{n}" for n in package.licenses]),
             )
             for package in packages

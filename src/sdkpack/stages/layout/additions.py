@@ -9,6 +9,7 @@ from pathlib import Path
 from sdkpack.installer import activation, windows_activation
 from sdkpack.installer.manifest import CARRIED_FOLDER, LICENSE_FOLDER
 from sdkpack.installer.paths import parents
+from sdkpack.installer.shells import SHELLS
 from sdkpack.model import Blob, Component, Entry, Lock, read_span
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
@@ -107,7 +108,9 @@ def add_activation(tree: Tree, lock: Lock) -> None:
         for name, script in windows_activation.tree_scripts(sdk, environment).items():
             tree.add_text(name, BASE, script)
         return
-    tree.add_text("activate.sh", BASE, activation.self_locating_script(sdk, environment))
-    tree.add_text("deactivate.sh", BASE, activation.deactivate_script(sdk, environment))
+    for kind in SHELLS.values():
+        shell = kind(sdk, environment)
+        tree.add_text(f"activate{shell.suffix}", BASE, shell.tree_script())
+        tree.add_text(f"deactivate{shell.suffix}", BASE, shell.deactivate_script())
     modulefile = activation.modulefile(sdk, lock.version, environment)
     tree.add_text(activation.modulefile_path(sdk, lock.version), BASE, modulefile)
