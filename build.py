@@ -51,13 +51,16 @@ def install(extra: str) -> None:
             fail("this Python cannot make a virtual environment. Install python3-venv.")
     target = ROOT + ("[" + extra + "]" if extra else "")
     pins = ["--constraint", os.path.join(ROOT, "constraints.txt")] if extra else []
-    command = [PYTHON, "-I", "-m", "pip", "install", "--quiet", *pins, "--editable", target]
+    # The user's pip settings say where to fetch from, but not where this goes.
+    place = ["--no-user", "--target=", "--root=" + os.sep, "--prefix=" + VENV]
+    command = [PYTHON, "-I", "-m", "pip", "install", "--quiet", *place, *pins, "--editable", target]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode != 0:
         sys.stderr.buffer.write(done.stderr)
         fail(
-            "pip could not install sdkpack's dependencies. Without a network, set "
-            "PIP_NO_INDEX=1 and PIP_FIND_LINKS to a folder of wheels (see docs/offline.md)."
+            "pip could not install sdkpack's dependencies; its own message is above. If the cause "
+            "is the network, set PIP_NO_INDEX=1 and PIP_FIND_LINKS to a folder of wheels "
+            "(see docs/offline.md)."
         )
     for name in {"", extra}:
         with open(stamp_path(name), "w") as stream:
