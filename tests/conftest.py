@@ -71,7 +71,7 @@ class Cli:
         self.env = {
             k: v for k, v in os.environ.items() if not k.startswith(("SDKPACK_", "AWS_"))
         } | {
-            "SDKPACK_MIRROR": f"https://={closed_port}",
+            "SDKPACK_MIRROR": f"https://={closed_port} debian={closed_port}",
             "SDKPACK_CACHE": str(self.cache),
             "SDKPACK_RETRIES": "2",
             "SDKPACK_CONFIG": os.devnull,

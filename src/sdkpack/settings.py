@@ -18,6 +18,7 @@ __all__ = ["Settings", "load_settings"]
 
 FORMAT = 1
 FILE_NAME = "sdkpack.toml"
+_NAMED_MIRROR = "debian"  # the source whose files have no URL of their own
 
 
 class _Layer(Record, frozen=True):
@@ -74,7 +75,7 @@ def _variables() -> list[tuple[str, dict[str, object]]]:
             continue
         value: object = text
         if name in ("mirror", "mirrors"):
-            name, value = "mirrors", re.split(r"[\s,]+(?=https?://)", text)
+            name, value = "mirrors", re.split(r"[\s,]+(?=https?://|debian=)", text)
         elif name in ("meta", "recipes"):
             value = [folder for folder in text.split(os.pathsep) if folder]
         elif name == "offline":
@@ -120,15 +121,17 @@ def _values(layer: _Layer, base: Path, origin: object) -> dict[str, Any]:
 def _mirror(old: str, new: str, base: Path, origin: object) -> tuple[str, str]:
     old, new = old.strip(), new.strip()
     scheme = new.partition("://")[0].lower() if "://" in new else ""
+    if is_named := old.lower() == _NAMED_MIRROR:
+        old = _NAMED_MIRROR
     if (
-        not re.match(r"(?i)https?://", old)
+        not (is_named or re.match(r"(?i)https?://", old))
         or not new
         or scheme not in ("", "http", "https", "file")
     ):
         # The value is not shown: it may hold a password.
         raise UsageError(
             f"{origin}: a mirror is not of the form FROM=TO",
-            "FROM is the start of an http(s) URL; TO is an http(s) URL or a folder.",
+            "FROM is debian or the start of an http(s) URL; TO is an http(s) URL or a folder.",
         )
     # People paste passwords as they are. Encoded, they work, and messages can hide them.
     if login := re.match(r"(?is)(https?://[^/:]*:)(?!\d+/)(.*)(@.*)", new):

@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urljoin, urlsplit, urlunsplit
@@ -12,9 +13,11 @@ import truststore
 from requests.adapters import HTTPAdapter
 from requests.auth import AuthBase, HTTPBasicAuth
 from requests.utils import get_auth_from_url
+from urllib3.exceptions import InsecureRequestWarning
 
 from sdkpack import __version__
 from sdkpack.model import UsageError
+from sdkpack.model.sources import Connection
 from sdkpack.settings import Settings
 
 MAX_REDIRECTS = 10
@@ -23,11 +26,16 @@ MAX_REDIRECTS = 10
 class _TrustingAdapter(HTTPAdapter):
     """Trusts the operating system's store and SSL_CERT_FILE, as well as the site's CA file."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, connection: Connection) -> None:
         self._context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        for ca_file in filter(None, (str(settings.ca_file or ""), os.environ.get("SSL_CERT_FILE"))):
+        self._context.check_hostname = connection.verify
+        trusted = (str(settings.ca_file or ""), os.environ.get("SSL_CERT_FILE"), connection.ca_path)
+        for ca_file in filter(None, trusted):
             try:
-                self._context.load_verify_locations(ca_file)
+                if os.path.isdir(ca_file):
+                    self._context.load_verify_locations(capath=ca_file)
+                else:
+                    self._context.load_verify_locations(ca_file)
             except OSError as error:
                 raise UsageError(
                     f"cannot load the CA file {ca_file}: {error}", "It must hold PEM certificates."
@@ -42,6 +50,21 @@ class _TrustingAdapter(HTTPAdapter):
 
 
 class _Session(requests.Session):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+
+    def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        # Given with each request, because the environment would override a session's.
+        connection = self._connection
+        options["proxies"] = dict(connection.proxies)
+        if certificate := connection.client_certificate:
+            options["cert"] = (certificate, connection.client_key or certificate)
+        if not connection.verify:
+            options["verify"] = False
+            warnings.simplefilter("ignore", InsecureRequestWarning)  # the user has chosen so
+        return super().request(*arguments, **options)
+
     def get_redirect_target(self, resp: requests.Response) -> None:
         """requests would read a redirect's whole body and keep our headers; we follow it."""
 
@@ -53,9 +76,10 @@ class _AsGiven(AuthBase):
         return request
 
 
-def open_session(settings: Settings) -> requests.Session:
-    session = _Session()
-    session.mount("https://", _TrustingAdapter(settings))
+def open_session(settings: Settings, connection: Connection | None = None) -> requests.Session:
+    connection = connection or Connection()
+    session = _Session(connection)
+    session.mount("https://", _TrustingAdapter(settings, connection))
     session.headers.update({"User-Agent": f"sdkpack/{__version__}", "Accept-Encoding": "identity"})
     return session
 

@@ -10,6 +10,7 @@ from sdkpack.installer.files import (
     human_size,
 )
 from sdkpack.model import Blob, Reporter, SdkpackError
+from sdkpack.model.sources import Remote
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.background import in_background
 from sdkpack.stages.fetch.downloads import Downloads
@@ -39,7 +40,7 @@ def fetching(
     missing = [blob for blob in blobs if not cache.find(blob)]
     if settings.offline:
         refuse_offline([blob for blob in missing if not usable_places(blob, settings)], cache)
-    walled = [b for b in missing if b.login and locations(b, settings.mirrors) == [b.url]]
+    walled = [b for b in missing if b.login and locations(b, settings) == [Remote(b.url or "")]]
     if walled:
         raise SdkpackError(
             "the vendor gives this only after a login:"

@@ -46,7 +46,7 @@ def pin_by_name(
     wanted = [blob for blob in found.values() if is_by_name(blob) and not cache.find(blob)]
     for channel in sorted({str(blob.channel) for blob in wanted}):
         with workspace(cache.scratch) as work:
-            index = _download_index(channel, work, settings, reporter)
+            index = download_index(channel, work, settings, reporter)
             for blob in (blob for blob in wanted if blob.channel == channel):
                 facts = _look_up(blob, index)
                 found[blob.input] = _pinned(blob, facts)
@@ -54,14 +54,14 @@ def pin_by_name(
     return list(found.values())
 
 
-def _download_index(channel: str, work: Path, settings: Settings, reporter: Reporter) -> Path:
+def download_index(channel: str, work: Path, settings: Settings, reporter: Reporter) -> Path:
     from sdkpack.stages.fetch.http import download  # requests is slow to import
 
     reporter.note(f"Reading the index of {channel}")
     why = "sdkpack is offline"
     for name in (f"{INDEX_NAME}.zst", INDEX_NAME):
         blob = Blob("index", name, "index", channel=channel)
-        for place in locations(blob, settings.mirrors):
+        for place in locations(blob, settings):
             try:
                 if isinstance(place, Path):
                     return _plain(place, work)

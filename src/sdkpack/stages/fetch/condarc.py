@@ -1,10 +1,15 @@
-"""What conda's settings files say about channels' addresses, merged as conda merges them."""
+"""What conda's settings files say about reaching channels, merged as conda merges them.
+
+conda's own reader needs all of conda, and rattler reads only pixi's settings.
+"""
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -15,30 +20,58 @@ from sdkpack.model.documents import MAX_DOCUMENT_BYTES
 _SYSTEM = ("C:/ProgramData/conda",) if os.name == "nt" else ("/etc/conda", "/var/lib/conda")
 _FINAL = re.compile(r"(?m)^(\w+):.*#!final")  # how a site forbids later files to differ
 
+_OLDER_NAMES = {
+    "channel": "channels",
+    "verify_ssl": "ssl_verify",
+    "client_cert": "client_ssl_cert",
+    "client_cert_key": "client_ssl_cert_key",
+}
+_FROM_VARIABLES = ("channel_alias", "ssl_verify", "client_ssl_cert", "client_ssl_cert_key")
+
 
 class Condarc(msgspec.Struct):
     channel_alias: str = ""
+    channels: list[str] = []
+    default_channels: list[str] = []
     custom_channels: dict[str, str] = {}
+    custom_multichannels: dict[str, list[str]] = {}
     mirrored_channels: dict[str, list[str]] = {}
-    final: set[str] = set()
+    proxy_servers: dict[str, str | None] = {}
+    ssl_verify: bool | str = True
+    client_ssl_cert: str = ""
+    client_ssl_cert_key: str = ""
 
 
 def read_condarc() -> Condarc:
-    merged = Condarc()
-    for path in _files():
-        own = _read(path, merged.final)
-        merged.channel_alias = own.channel_alias or merged.channel_alias
-        merged.custom_channels |= own.custom_channels
-        merged.mirrored_channels |= own.mirrored_channels
-        merged.final |= own.final
-    return merged
+    merged: dict[str, Any] = {}
+    final: set[str] = set()
+    for values, final_names in (*map(_read, _files()), (_variables(), [])):
+        for name, value in values.items():
+            if name not in final:
+                merged[name] = value if name in final_names else _over(merged.get(name), value)
+        final.update(final_names)
+    return msgspec.convert(merged, Condarc)
+
+
+def _over(earlier: Any, later: Any) -> Any:
+    if isinstance(earlier, dict):
+        return earlier | later
+    return later + earlier if isinstance(earlier, list) else later
+
+
+def _variables() -> dict[str, Any]:
+    values: dict[str, Any] = {n: os.environ.get(f"CONDA_{n.upper()}") for n in _FROM_VARIABLES}
+    values["channels"] = os.environ.get("CONDA_CHANNELS", "").replace(",", " ").split()
+    return {name: value for name, value in values.items() if value}
 
 
 def _files() -> Iterator[Path]:
     """Later ones win."""
     get = os.environ.get
     config = get("XDG_CONFIG_HOME") and f"{get('XDG_CONFIG_HOME')}/conda"
-    roots = (get("CONDA_ROOT"), get("MAMBA_ROOT_PREFIX"))
+    program = get("CONDA_EXE") or shutil.which("conda")
+    base_install = program and str(Path(program).parent.parent)
+    roots = (get("CONDA_ROOT") or base_install, get("MAMBA_ROOT_PREFIX"))
     places = [
         *_within(*_SYSTEM, *roots, config, "~/.config/conda", "~/.conda"),
         *("~/.condarc", "~/.mambarc", *_within(get("CONDA_PREFIX"))),
@@ -56,16 +89,22 @@ def _within(*folders: str | None) -> list[str]:
     return [f"{folder}/{name}" for folder in folders if folder for name in names]
 
 
-def _read(path: Path, settled: set[str]) -> Condarc:
+def _read(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """The settings that concern us, and the names of the final ones."""
     import yaml
 
     text = decode(read_limited(path, MAX_DOCUMENT_BYTES), path)
     try:
-        given = {**(yaml.safe_load(text) or {})}
-        own = {name: value for name, value in given.items() if value and name not in settled}
-        return msgspec.convert(own | {"final": _FINAL.findall(text)}, Condarc)
+        given = {_OLDER_NAMES.get(k, k): v for k, v in {**(yaml.safe_load(text) or {})}.items()}
+        own = {
+            name: value
+            for name, value in given.items()
+            if name in Condarc.__struct_fields__ and (value or value is False)
+        }
+        msgspec.convert(own, Condarc)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path} is not a valid .condarc: {error}", "Correct it.") from None
     except (yaml.YAMLError, TypeError, ValueError, RecursionError):
         # The parser's message would quote the file, which may hold a token.
         raise UsageError(f"{path} is not a valid .condarc", "Correct it.") from None
+    return own, _FINAL.findall(text)

@@ -12,14 +12,15 @@ from sdkpack.installer.files import (
     require_space,
 )
 from sdkpack.model import Advance, Blob, IntegrityError, Reporter, SdkpackError
+from sdkpack.model.sources import Remote
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.locations import locations, source_of
 from sdkpack.stages.fetch.transfer import CancelledError, NotHereError, Transfer
 from sdkpack.store.cache import Cache, Cached
 
 
-def usable_places(blob: Blob, settings: Settings) -> list[str | Path]:
-    places = locations(blob, settings.mirrors)
+def usable_places(blob: Blob, settings: Settings) -> list[Remote | Path]:
+    places = locations(blob, settings)
     return (
         [p for p in places if isinstance(p, Path) and p.is_file()] if settings.offline else places
     )
@@ -102,7 +103,7 @@ class Fetcher:
 
     def _fill(self, transfer: Transfer) -> None:
         failures: list[SdkpackError] = []
-        places: Sequence[str | Path | None] = usable_places(self.blob, self.settings)
+        places: Sequence[Remote | Path | None] = usable_places(self.blob, self.settings)
         for place in places or [None]:
             if failures:
                 self.reporter.warn(f"{failures[-1].message}; trying the next mirror")
@@ -122,7 +123,7 @@ class Fetcher:
             "name, to `sdkpack import`." + (f" {self.blob.advice}" if bad_bytes else "").rstrip(),
         )
 
-    def _fill_from(self, place: str | Path | None, transfer: Transfer) -> None:
+    def _fill_from(self, place: Remote | Path | None, transfer: Transfer) -> None:
         if place is None:
             _through_source(transfer)
         elif isinstance(place, Path):

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import requests
 from requests.utils import get_environ_proxies, select_proxy
 
 from sdkpack.model import CHUNK, IntegrityError, Reporter
+from sdkpack.model.sources import Remote
 from sdkpack.network.failures import (
     NETWORK_ERRORS,
     PassingError,
@@ -24,33 +27,52 @@ from sdkpack.settings import Settings
 from sdkpack.stages.fetch.transfer import NotHereError, Transfer, refuse_web_page
 
 PROBE_TIMEOUT_S = 4.0
+_ABSENT = (404, 410)
 
 
-def why_unreachable(url: str, settings: Settings) -> str | None:
-    """Why `url`'s host cannot be reached; None if it answers, whatever it says."""
+@dataclass(frozen=True)
+class Answer:
+    """What a quick look at a URL tells. A slow or distrusted host tells nothing."""
+
+    unreachable: str = ""  # why
+    absent: bool = False
+
+
+def probe(remote: Remote, settings: Settings, method: str = "HEAD") -> Answer:
     timeout = min(PROBE_TIMEOUT_S, settings.timeout)
     try:
-        with open_session(settings) as session:
-            response = request(session, "HEAD", url, {}, settings, timeout)
+        with open_session(settings, remote.connection) as session:
+            response = request(session, method, remote.url, {}, settings, timeout)
+            response.close()
     except (*NETWORK_ERRORS, ValueError) as error:
-        # A certificate that we distrust, or a slow answer, comes from a host that is there.
         lost = isinstance(error, requests.ConnectionError) and not is_certificate_error(error)
-        return cause(error) if lost else None
-    proxied = select_proxy(response.url, get_environ_proxies(response.url))
+        return Answer(unreachable=cause(error) if lost else "")
+    proxies = get_environ_proxies(response.url) | dict(remote.connection.proxies)
     # Over https a proxy can only refuse the tunnel, which is a ConnectionError.
     if (
-        proxied
+        select_proxy(response.url, proxies)
         and response.url.startswith("http:")
         and response.status_code in (403, 407, 502, 503)
     ):
-        return f"the proxy answers {response.status_code}"
-    return None
+        return Answer(unreachable=f"the proxy answers {response.status_code}")
+    return Answer(absent=response.status_code in _ABSENT)
 
 
-def download(url: str, transfer: Transfer, settings: Settings, reporter: Reporter) -> None:
-    """Complete `transfer` from `url`. Tries that make progress are not counted."""
-    failures, furthest = 0, transfer.size
-    with open_session(settings) as session:
+def read_start(remote: Remote, size: int, settings: Settings) -> bytes:
+    """Up to `size` bytes of a file, or nothing if they cannot be had at once."""
+    with (
+        suppress(*NETWORK_ERRORS, ValueError),
+        open_session(settings, remote.connection) as session,
+        request(session, "GET", remote.url, {}, settings, PROBE_TIMEOUT_S) as response,
+    ):
+        return response.raw.read(size) if response.ok else b""
+    return b""
+
+
+def download(remote: Remote, transfer: Transfer, settings: Settings, reporter: Reporter) -> None:
+    """Complete `transfer` from `remote`. Tries that make progress are not counted."""
+    url, failures, furthest = remote.url, 0, transfer.size
+    with open_session(settings, remote.connection) as session:
         while not transfer.complete:
             try:
                 _attempt(session, url, transfer, settings)

@@ -7,6 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from sdkpack import plugins
 from sdkpack.model import Blob, Source
+from sdkpack.model.sources import Remote
+from sdkpack.settings import Settings
 
 
 class UrlSource(Source):
@@ -19,26 +21,35 @@ def source_of(blob: Blob) -> Source:
     return source
 
 
-def locations(blob: Blob, mirrors: Sequence[tuple[str, str]]) -> list[str | Path]:
+def locations(blob: Blob, settings: Settings) -> list[Remote | Path]:
     """URLs and files to try, in order. A mirror that fits replaces the original."""
-    url = source_of(blob).url(blob)
-    if url is None:
-        return []
-    if url.lower().startswith("file://"):
-        return [_folder(url)]
-    found: list[str | Path] = []
-    for old, new in mirrors:
-        if not url.lower().startswith(old.lower()):
-            continue
-        rest = url[len(old) :]
-        if re.match(r"(?i)https?://", new):
-            base, mark, query = new.partition("?")
-            if rest and (old.endswith("/") or rest.startswith("/")):
-                base, rest = base.rstrip("/") + "/", rest.lstrip("/")
-            found.append(base + rest + mark + query)
+    if named := [new for old, new in settings.mirrors if old == blob.via]:
+        return [place for new in named for place in _at_mirror(new, f"/{blob.address}", blob)]
+    found: list[Remote | Path] = []
+    for remote in source_of(blob).remotes(blob, settings):
+        if remote.url.lower().startswith("file://"):
+            found.append(_folder(remote.url))
         else:
-            found += _in_folder(_folder(new), unquote(urlsplit(rest).path).lstrip("/"), blob)
-    return found or [url]
+            found += _mirrored(remote.url, blob, settings) or [remote]
+    return found
+
+
+def _mirrored(url: str, blob: Blob, settings: Settings) -> list[Remote | Path]:
+    found: list[Remote | Path] = []
+    for old, new in settings.mirrors:
+        if url.lower().startswith(old.lower()):
+            rest = url[len(old) :]
+            found += _at_mirror(new, f"/{rest}" if rest and old.endswith("/") else rest, blob)
+    return found
+
+
+def _at_mirror(mirror: str, rest: str, blob: Blob) -> Sequence[Remote | Path]:
+    if not re.match(r"(?i)https?://", mirror):
+        return _in_folder(_folder(mirror), unquote(rest.partition("?")[0]).lstrip("/"), blob)
+    base, mark, query = mirror.partition("?")
+    if rest.startswith("/"):
+        base, rest = base.rstrip("/") + "/", rest.lstrip("/")
+    return [Remote(base + rest + mark + query)]
 
 
 def _folder(text: str) -> Path:
