@@ -9,8 +9,9 @@ from pathlib import Path
 import msgspec
 
 from sdkpack.api.bundling import NoRuntimeError, fetch_runtime, prepare_runtime
+from sdkpack.api.fallback import choose, require_packages
 from sdkpack.api.making import Task, make, make_while_fetching, space_for
-from sdkpack.api.planning import announce, choose, prepare
+from sdkpack.api.planning import announce, prepare
 from sdkpack.api.site import Site
 from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.installer.errors import some
@@ -23,7 +24,7 @@ from sdkpack.model.plan import BUNDLE
 from sdkpack.settings import Settings
 from sdkpack.stages import emit
 from sdkpack.stages.fetch import fetch as fetch_blobs
-from sdkpack.stages.fetch.channel_index import as_last_pinned, pin_by_name
+from sdkpack.stages.fetch.channel_index import pin_by_name
 from sdkpack.store import memos
 from sdkpack.store.cache import Cached
 
@@ -74,8 +75,9 @@ def fetch(
     """Fill the cache with all that `request` needs, and write its lock."""
     site = Site(settings, reporter)
     prepared = prepare(request, site, partial(memos.sha256_of, site.cache), site.cache)
-    chosen = choose(prepared, partial(_why_unavailable, site=site), site)
+    chosen = choose(prepared, site, is_built=lambda _: False)
     announce(chosen.lock, request, site)
+    require_packages(chosen.lock, prepared.given, site)
     lock, files = _obtain(chosen.lock, prepared.given, site)
     for name, file in prepared.given.items():
         files[name] = site.cache.copy_in(file.path, file.sha256)
@@ -103,15 +105,11 @@ def decide(request: Request, site: Site) -> Build | Task:
     """The earlier build if nothing has changed since, or else what is to be done."""
     out = Path(request.out).absolute()
     prepared = prepare(request, site, partial(memos.sha256_of, site.cache), site.cache)
-
-    def obstacle(candidate: Plan) -> str | None:
-        if _earlier_build(candidate, out, site):
-            return None
-        return _why_unavailable(candidate, site)
-
-    chosen = choose(prepared, obstacle, site)
+    chosen = choose(prepared, site, is_built=lambda plan: bool(_earlier_build(plan, out, site)))
     announce(chosen.lock, request, site)
     earlier, runtime, skipped = _earlier_build(chosen, out, site), None, {}
+    if not earlier:
+        require_packages(chosen.lock, prepared.given, site)
     if chosen.sign and not earlier:
         sign(Path(os.devnull), chosen.sign)  # an unusable key should not cost a whole build
     if not earlier and chosen.needs_runtime:
@@ -150,10 +148,6 @@ def carry_out(task: Task, site: Site) -> Build:
     memo = msgspec.to_builtins((lock_path, artifacts), enc_hook=str)
     memos.remember(site.cache, task.memo_key, memo, paths, memos.fingerprint(paths))
     return Build(task.plan.lock, lock_path, artifacts, skipped=task.skipped)
-
-
-def _why_unavailable(plan: Plan, site: Site) -> str | None:
-    return site.reach.why_unavailable([as_last_pinned(b, site.cache) for b in plan.lock.blobs])
 
 
 def _skip_bundle(error: NoRuntimeError, site: Site) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """From a request to a plan: which release, which source, which files."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,9 +18,10 @@ from sdkpack.catalog import Pin, Release
 from sdkpack.catalog.additions import INSTALLER_SOURCE
 from sdkpack.installer.errors import some
 from sdkpack.installer.host import host_platform
+from sdkpack.installer.manifest import FALLBACK_FACT
 from sdkpack.installer.text import words
-from sdkpack.model import IntegrityError, Lock, Plan, Request, SdkpackError, UsageError, zstd
-from sdkpack.model.lock import read_lock
+from sdkpack.model import IntegrityError, Lock, Plan, Request, UsageError, zstd
+from sdkpack.model.lock import ADVICE_SUFFIX, read_lock
 from sdkpack.model.platforms import platform_named
 from sdkpack.stages.fetch.fetcher import by_hand
 from sdkpack.stages.resolve import resolve, with_options
@@ -35,7 +36,7 @@ class Prepared:
     plan: Plan
     given: dict[str, Cached] = field(default_factory=dict)  # the user's own files, by input
     # For `--source auto`: makes the plan of each source that may stand in.
-    fallbacks: Sequence[Callable[[], Plan]] = ()
+    fallbacks: Mapping[str, Callable[[], Plan]] = field(default_factory=dict)
 
 
 def prepare(
@@ -65,7 +66,8 @@ def prepare(
 
     def lock_of(option: Option) -> Lock:
         lock = resolve(site.catalog, option.release, str(request.platform), option.source, request)
-        return msgspec.structs.replace(lock, degraded=option.degraded)
+        facts = lock.facts | ({FALLBACK_FACT: option.source} if option.is_fallback else {})
+        return msgspec.structs.replace(lock, degraded=option.degraded, facts=facts)
 
     def plan_of(option: Option) -> Plan:
         return _plan(with_carried(lock_of(option), request, None)[0], request)
@@ -73,7 +75,7 @@ def prepare(
     lock = _plan(lock_of(choices[0]), request).lock
     lock, files = assign(lock, given_for(lock), request.allow_unpinned, site)
     lock, patches = with_patches(lock, request, sha256_of)
-    fallbacks = [partial(plan_of, option) for option in choices[1:] if not files]
+    fallbacks = {option.source: partial(plan_of, option) for option in choices[1:] if not files}
     lock, carried = with_carried(lock, request, cache)
     return Prepared(_plan(lock, request), files | patches | carried, fallbacks)
 
@@ -128,33 +130,10 @@ def _at_hand(choices: list[Option], platform: str, folders: Sequence[Path | str]
     """The first choice of which a file lies in those folders; failing that, all."""
     for option in choices:
         names = (file.name for file in option.release.table.find(option.source, platform))
-        if not option.degraded and any(Path(f, name).is_file() for name in names for f in folders):
+        is_here = any(Path(folder, name).is_file() for name in names for folder in folders)
+        if is_here and not option.is_fallback:
             return [option]
     return choices
-
-
-def choose(prepared: Prepared, obstacle: Callable[[Plan], str | None], site: Site) -> Plan:
-    """The plan to carry out: the first, or an announced fallback if that has an obstacle."""
-    first, lost = prepared.plan, None
-    if not prepared.fallbacks or not (why := obstacle(first)):
-        return first
-    for fallback in prepared.fallbacks:
-        try:
-            plan = fallback()
-        except UsageError as error:
-            lost = error
-            continue
-        if not obstacle(plan):
-            summary = site.catalog.recipes[plan.lock.sdk].sources[plan.lock.source].summary
-            verdict = " The result is degraded." if plan.lock.degraded else ""
-            site.reporter.warn(f"{why}; falling back to {summary}.{verdict}")
-            return plan
-    if lost:
-        raise SdkpackError(
-            f"{why}, and there is no fallback: {lost.message}",
-            "Name a mirror with --mirror, or give the vendor's file with --installer.",
-        ) from lost
-    return first
 
 
 def announce(lock: Lock, request: Request, site: Site) -> None:
@@ -165,6 +144,9 @@ def announce(lock: Lock, request: Request, site: Site) -> None:
         site.reporter.warn(
             f"this build, from {lock.source}, lacks {some(lock.lacks, 40)}. {caveat}".strip()
         )
+    for name, text in lock.facts.items():
+        if name.endswith(ADVICE_SUFFIX):
+            site.reporter.note(text)
     for blob in lock.blobs:
         if blob.note:
             site.reporter.warn(blob.note)

@@ -60,10 +60,12 @@ def publish(
                 f"not {some(unfit, 3)}",
                 "Files go to a folder, s3:// or raw+https://, and images to oci://.",
             )
-        if found.degraded and not allow_degraded:
+        if found.fallbacks and not allow_degraded:
             raise SdkpackError(
-                f"{some(found.degraded, 3)} is degraded: the vendor's files were out of reach",
-                "Build into a new folder from the vendor's files, or pass --allow-degraded.",
+                f"{some(found.fallbacks, 3)} is from a fallback source, and may be degraded: "
+                "the vendor's files were out of reach",
+                "Build into a new folder, from the vendor's files or with --source, or pass "
+                "--allow-degraded.",
             )
         sent = stage.publish([*found.uploads.values()], publisher, dry_run, wait_s)
     return Published(to, dry_run, sent)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from sdkpack.api.examining import archived_tree, existing, is_conda_package
-from sdkpack.images.archive import DEGRADED_LABEL, Span, is_image, read_image
+from sdkpack.images.archive import DEGRADED_LABEL, FALLBACK_LABEL, Span, is_image, read_image
 from sdkpack.installer.bundle import Bundle, open_bundle
 from sdkpack.installer.channel import CHANNEL_FOLDER, INDEX_NAME, indexed_hashes
 from sdkpack.installer.errors import some
@@ -30,7 +30,7 @@ class Gathering:
     def __init__(self, as_files: bool, as_images: bool, cleanup: ExitStack) -> None:
         self._as_files, self._as_images, self._cleanup = as_files, as_images, cleanup
         self.uploads: dict[str, Upload] = {}
-        self.degraded: list[str] = []
+        self.fallbacks: list[str] = []  # what was built while the vendor was out of reach
 
     def add(self, given: Path | str) -> None:
         path = existing(given)
@@ -48,8 +48,8 @@ class Gathering:
     def _keep(self, upload: Upload) -> None:
         if self.uploads.setdefault(upload.name, upload).sha256 != upload.sha256:
             raise UsageError(f"two different files are named {upload.name}", "Give only one.")
-        if upload.record.get("sdkpack_degraded"):
-            self.degraded.append(upload.filename)
+        if upload.record.get("sdkpack_degraded") or upload.record.get("sdkpack_fallback"):
+            self.fallbacks.append(upload.filename)
 
     def _channel(self, channel: Path) -> None:
         if not (paths := sorted(channel.glob("*/*.conda"))):
@@ -65,8 +65,8 @@ class Gathering:
             self._keep(upload)
 
     def _bundle(self, bundle: Bundle) -> None:
-        if bundle.manifest.degraded:
-            self.degraded.append(bundle.path.name)
+        if bundle.manifest.is_fallback:
+            self.fallbacks.append(bundle.path.name)
         if self._as_files or bundle.is_patch:
             stem = re.sub(r"(\.\d{3}-of-\d{3})?\.sh$", "", bundle.path.name)
             beside = [bundle.path.with_name(f"{stem}.manifest.json")]
@@ -81,8 +81,9 @@ class Gathering:
 
     def _image(self, path: Path) -> None:
         image = read_image(path)
-        if DEGRADED_LABEL in ((image.config.get("config") or {}).get("Labels") or {}):
-            self.degraded.append(path.name)
+        labels = (image.config.get("config") or {}).get("Labels") or {}
+        if DEGRADED_LABEL in labels or FALLBACK_LABEL in labels:
+            self.fallbacks.append(path.name)
         if not self._as_images or image.manifest is None:
             self._keep(_measured(path.name, _whole(path)))
             return
@@ -90,21 +91,22 @@ class Gathering:
         self._keep(dataclasses.replace(_measured(image.tag, image.manifest.read), parts=parts))
 
     def _other(self, path: Path) -> None:
-        degraded = False
+        is_fallback = False
         if is_windows_bundle(path):
             _require(verify_windows_bundle(path), path)
             lock = path.with_name(re.sub(r"\.bundle\b.*", ".lock.json", path.name))
-            degraded = lock != path and lock.is_file() and read_lock(lock).degraded
+            is_fallback = lock != path and lock.is_file() and read_lock(lock).is_fallback
         elif path.name.lower().endswith(_TREE_ARCHIVES):
             manifest, verdict = archived_tree(path)
             _require(verdict, path)
-            degraded = manifest.degraded
+            is_fallback = manifest.is_fallback
         elif not self._as_files:
             raise UsageError(
                 f"{path} is no channel, package, bundle, tarball or image",
                 "To store any file, pass --as-files.",
             )
-        self.degraded += [path.name] * degraded
+        if is_fallback:
+            self.fallbacks.append(path.name)
         self._keep(_measured(path.name, _whole(path)))
 
 

@@ -17,10 +17,42 @@ Profile = Literal["runtime", "devel", "all"]
 PROFILES: tuple[str, ...] = get_args(Profile)
 
 
+class WheelNames(Record, frozen=True):
+    """What to ask pip for, so that `catalog` can pin it."""
+
+    requirement: str
+    extra: str = ""  # the requirement is a metapackage, and this extra lists the wheels
+    input_pattern: str = "(.*)"  # the input's name within such a wheel's
+
+    def __post_init__(self) -> None:
+        check_regex(self.input_pattern, groups=1)
+
+
+class CondaNames(Record, frozen=True):
+    """What to look up in a channel, so that `catalog` can pin it."""
+
+    channel: str
+    roots: tuple[str, ...]  # match specs; the inputs are found among what these depend on
+    inputs: dict[Name, str]  # the package for each
+    line_package: str = ""  # packages depend on it to say which line of the SDK they fit
+
+
+class Advice(Limited, frozen=True, kw_only=True):
+    """Said when the default version of a companion is `from_version` or later."""
+
+    from_version: str
+    text: str
+
+
 class Companion(Record, frozen=True):
     table: Name
     variant: str
     part: str = ""  # its name in the vendor's manifests
+    rules: tuple[Rule, ...] = ()  # in place of the recipe's `companion_rules`
+    newest_fact: str = ""  # the fact of a release that gives the newest major version it takes
+    advice: Advice | None = None
+    wheels: WheelNames | None = None
+    conda: CondaNames | None = None
 
 
 class ComponentRecipe(Limited, frozen=True, kw_only=True):
@@ -40,6 +72,9 @@ class ComponentRecipe(Limited, frozen=True, kw_only=True):
     pkgconfig: tuple[str, ...] = ()
     companion: Companion | None = None
     license: str | None = None
+    constrains: tuple[str, ...] = ()  # conda match specs
+    layout: Layout | None = None  # added to the recipe's
+    elsewhere: str = ""  # what to do on a platform that does not have it
 
 
 class PartRule(Rule, frozen=True):
@@ -67,6 +102,9 @@ class Source(Record, frozen=True):
     package_suffixes: tuple[str, ...] = ()
     advice: str = ""  # for when a download contradicts its pin
     runtime_only_before: str = ""  # for earlier releases it has no headers or tools
+    development_inputs: tuple[str, ...] = ()  # globs; the runtime profile does without them
+    layout: Layout | None = None  # added to the recipe's
+    facts: dict[str, str] = {}
 
 
 class Chip(Record, frozen=True):
@@ -104,6 +142,12 @@ class Publishing(Record, frozen=True):
     headers: dict[str, str] = {}
     apt_source: Name | None = None
     apt_skip: tuple[str, ...] = ()
+    apt_only: tuple[str, ...] = ("*",)
+    apt_via: Name | None = None  # fetched by pool path through this source, not from a URL
+    apt_version: str = ""  # some package's version must hold this text
+    apt_wheels: tuple[Name, ...] = ()  # inputs that the packages lack, taken from the wheels
+    wheels: WheelNames | None = None
+    conda: CondaNames | None = None
 
 
 class Recipe(Record, frozen=True):
@@ -117,6 +161,8 @@ class Recipe(Record, frozen=True):
     auto: tuple[Name, ...] = ()  # the sources that `--source auto` tries, in order; default: all
     auto_for_names: tuple[Name, ...] = ()  # the same, for a list of components
     fallback: tuple[Name, ...] = ()  # tried after those, for a degraded result
+    full_fallback: tuple[Name, ...] = ()  # tried last; the result is not degraded
+    other_companion_sources: tuple[Name, ...] = ()  # for a named one that the usual ones lack
     parts: tuple[PartRule, ...] = ()
     companion_rules: tuple[Rule, ...] = ()  # each applies to every companion
     companion_licenses: tuple[str, ...] = ()
@@ -135,7 +181,7 @@ class Recipe(Record, frozen=True):
     def __post_init__(self) -> None:
         if not self.sources:
             raise ValueError("`sources` is empty")
-        for field in ("auto", "auto_for_names", "fallback"):
+        for field in ("auto", "auto_for_names", "fallback", "full_fallback"):
             if unknown := set(getattr(self, field)) - self.sources.keys():
                 raise ValueError(f"`{field}` names the unknown source {unknown.pop()}")
         if reserved := self.components.keys() & {BASE, *PROFILES}:

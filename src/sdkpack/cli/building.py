@@ -91,7 +91,7 @@ def _summarise(plans: Sequence[api.Plan], outcomes: Sequence[Outcome], options: 
             results.append(
                 outcome | {"state": "failed" if _exit_status(outcome, options) else state}
             )
-            remark = "degraded" if outcome["degraded"] else ""
+            remark = next((mark for mark in ("degraded", "fallback") if outcome.get(mark)), "")
         fields = ("state", "sdk", "version", "platform", "chip", "source")
         rows.append([*(results[-1][name] or "" for name in fields), remark])
     if options.json:
@@ -123,10 +123,12 @@ def _shown(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(here) else str(path)
 
 
-def _say_degraded(lock: api.Lock) -> None:
+def _say_fallback(lock: api.Lock) -> None:
     if lock.degraded:
         lacks = f"; it lacks {some(lock.lacks, 40)}" if lock.lacks else ""
         say(f"DEGRADED: the vendor's files were out of reach; this is from {lock.source}{lacks}.")
+    elif lock.is_fallback:
+        say(f"The vendor's files were out of reach; this is from {lock.source}.")
 
 
 def _say_next_steps(build: api.Build) -> None:
@@ -159,7 +161,7 @@ def _built(build: api.Build, options: Namespace) -> Result:
         _say_next_steps(build)
         for name, why in build.skipped.items():
             say(f"NO {name.upper()}: {why}")
-        _say_degraded(build.lock)
+        _say_fallback(build.lock)
         if checked:
             say_findings(checked)
     details = {"lock": build.lock_path, "channel": build.channel, "reused": build.reused}
@@ -178,7 +180,7 @@ def _fetch(request: api.Request, settings: api.Settings, options: Namespace) -> 
         total = human_size(sum(file.size for file in fetched.files.values()))
         say(f"{settings.cache} has the {len(files)} files ({total}) of {lock.title}")
         say(f"Build with: sdkpack --offline --lock {shlex.quote(_shown(fetched.lock_path))}")
-        _say_degraded(lock)
+        _say_fallback(lock)
     return identity(lock) | {
         "lock": fetched.lock_path,
         "cache": settings.cache,

@@ -18,6 +18,7 @@ def identity(lock: api.Lock) -> Result:
         "source": lock.source,
         "chip": lock.chip,
         "degraded": lock.degraded,
+        "fallback": lock.is_fallback,
         "lacks": lock.lacks,
     }
 

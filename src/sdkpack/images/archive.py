@@ -23,6 +23,7 @@ CONFIG_TYPE = "application/vnd.oci.image.config.v1+json"
 LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar"
 NAME_ANNOTATION = "org.opencontainers.image.ref.name"
 DEGRADED_LABEL = "sdkpack.degraded"
+FALLBACK_LABEL = "sdkpack.fallback"
 ARCHITECTURES = {"linux-64": "amd64", "linux-aarch64": "arm64", "linux-ppc64le": "ppc64le"}
 _MAX_JSON_BYTES = 8 << 20
 _MAX_INDEX_DEPTH = 4

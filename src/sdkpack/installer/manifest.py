@@ -20,6 +20,7 @@ FORMAT = 1
 MANIFEST_NAME = "sdkpack-manifest.json"
 LICENSE_FOLDER = "licenses"  # holds a folder for each component
 CARRIED_FOLDER = "carried"  # the user's own sources, as NAME.tar
+FALLBACK_FACT = "fallback"  # the source that stood in for a vendor out of reach
 MAX_MANIFEST_BYTES = 512 << 20
 
 # Names that are written into scripts and file names are confined to these, so they stay text.
@@ -122,6 +123,10 @@ class Manifest:
     @property
     def title(self) -> str:
         return f"{self.sdk} {self.version} ({self.platform}, from {self.source})"
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.degraded or FALLBACK_FACT in self.facts
 
     @property
     def host_libraries(self) -> list[str]:

@@ -163,3 +163,16 @@ class Layout(Record, frozen=True):
     path_files: tuple[PathFile, ...] = ()
     pkgconfig: PkgConfig | None = None
     environment: Environment = msgspec.field(default_factory=Environment)
+
+    def joined(self, other: "Layout") -> "Layout":
+        """With the additions of a source or a component."""
+        return msgspec.structs.replace(
+            self,
+            moves=self.moves | other.moves,
+            links=self.links | other.links,
+            farms=self.farms + other.farms,
+            texts=self.texts + other.texts,
+            edits=self.edits + other.edits,
+            library_folders=self.library_folders + other.library_folders,
+            program_folders=self.program_folders + other.program_folders,
+        )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from sdkpack.installer.manifest import FALLBACK_FACT
 from sdkpack.installer.paths import is_windows
 from sdkpack.installer.proof.rules import Proof
 from sdkpack.installer.text import dump_json
@@ -14,6 +15,7 @@ from sdkpack.model.layout import BASE, Layout
 from sdkpack.model.repack import Repack
 
 FORMAT = 1
+ADVICE_SUFFIX = "_advice"  # of the facts that are said before a build
 
 Compression = Literal["fast", "balanced", "small"]
 # No user name or password, and only what requests fetches.
@@ -153,6 +155,10 @@ class Lock(Record, frozen=True):
     @property
     def tree_facts(self) -> dict[str, str]:
         return self.facts | ({"chip": self.chip} if self.chip else {})
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.degraded or FALLBACK_FACT in self.facts
 
     @property
     def for_windows(self) -> bool:

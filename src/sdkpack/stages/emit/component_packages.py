@@ -55,6 +55,8 @@ class ComponentPackages(Packaging):
         component, package = self.components[part.name], self._of(part.name)
         depends = [self._dependency(part.name, need) for need in part.needs]
         has_library = any(row.path.endswith((".so", ".dll")) for row in package.paths)
+        if component.companion and not component.pkgconfig:
+            has_library = False  # a tool's own libraries are not for linking
         export = f"{part.package} >={part.version},<{_next_major(part.version)}"
         return Metadata(
             depends=depends + ([f"__glibc >={part.glibc}"] if part.glibc else []),
@@ -87,6 +89,7 @@ class ComponentPackages(Packaging):
             run_exports=exports,
             fullness=len(manifest.files),
             degraded=manifest.degraded,
+            fallback=manifest.is_fallback,
         )
         package.close(metadata)
         return package

@@ -119,7 +119,11 @@ class OciEmitter(Emitter):
         labels = {
             "org.opencontainers.image.title": manifest.title,
             "org.opencontainers.image.version": manifest.version,
-        } | ({archive.DEGRADED_LABEL: "true"} if manifest.degraded else {})
+        }
+        if manifest.degraded:
+            labels[archive.DEGRADED_LABEL] = "true"
+        if manifest.is_fallback:
+            labels[archive.FALLBACK_LABEL] = "true"
         variables = activation.in_image(manifest, f"/{conda_folder(manifest.sdk)}", variables)
         history = theirs.get("history") or [{} for _ in before]
         history += [{"created": _CREATED, "created_by": f"sdkpack: {name}"} for name in diff_ids]

@@ -29,6 +29,7 @@ class Metadata:
     run_exports: list[str]
     fullness: int
     degraded: bool = False
+    fallback: bool = False
 
 
 class PathRow(msgspec.Struct, gc=False, omit_defaults=True, rename={"path": "_path"}):

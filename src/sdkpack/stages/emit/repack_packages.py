@@ -56,4 +56,5 @@ class RepackPackages(Packaging):
             run_exports=list(target.run_exports),
             fullness=len(self._of(target).paths),
             degraded=manifest.degraded,
+            fallback=manifest.is_fallback,
         )

@@ -11,16 +11,17 @@ from sdkpack.catalog.tables import File
 from sdkpack.installer.errors import UsageError, suggest
 from sdkpack.installer.proof.rules import Proof
 from sdkpack.installer.text import words
+from sdkpack.installer.versions import has_reached
 from sdkpack.model import Blob, Component, Lock, Request, zstd
 from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Assembly, Evidence, Layout, Rule
-from sdkpack.model.lock import FORMAT, Compression
+from sdkpack.model.lock import ADVICE_SUFFIX, FORMAT, Compression
 from sdkpack.model.patterns import matches
 from sdkpack.model.repack import Repack
 from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.offer import Offer, make_offer
 from sdkpack.stages.resolve.packages import is_for_development
-from sdkpack.stages.resolve.selection import Choice, needs_of, read_wishes, select
+from sdkpack.stages.resolve.selection import Choice, Wishes, needs_of, read_wishes, select
 
 MAX_BUILD_NUMBER = 999_999
 RUNTIME_TABLE = "python"
@@ -42,7 +43,11 @@ def resolve(
     known = {file.input for file in offer.files}
     if of_host := sorted({need for file in files.values() for need in file.needs} - known):
         notes["host_packages"] = " ".join(of_host)
-    components = (_base(release), *(_component(offer, name, chosen) for name in chosen))
+    notes |= recipe.sources[source].facts | _advice(offer, chosen, wishes)
+    components = (
+        _base(release, variables),
+        *(_component(offer, name, chosen, variables) for name in chosen),
+    )
     origin = f"the recipe {recipe.name}"
     lock = Lock(
         format=FORMAT,
@@ -67,6 +72,18 @@ def resolve(
     return with_options(lock, request)
 
 
+def _advice(offer: Offer, chosen: Collection[str], wishes: Wishes) -> dict[str, str]:
+    found = {}
+    for name in chosen:
+        companion = offer.components[name].companion
+        if not companion or not (advice := companion.advice) or wishes.named.get(name):
+            continue
+        is_too_new = has_reached(offer.companion_versions[name], advice.from_version)
+        if is_too_new and advice.applies(offer.release.version, offer.platform):
+            found[name + ADVICE_SUFFIX] = advice.text
+    return found
+
+
 def _files(offer: Offer, chosen: Mapping[str, Choice]) -> dict[str, File]:
     """By input, in the order in which they are read."""
     assembly = offer.release.recipe.layout.assembly
@@ -76,11 +93,15 @@ def _files(offer: Offer, chosen: Mapping[str, Choice]) -> dict[str, File]:
         # Companions go last, so that they can be decoded while the SDK's own files are packed.
         return name in offer.companion_versions, order.index(name) if name in order else 0
 
+    def has_only_headers(file: File) -> bool:
+        listed = offer.release.recipe.sources[offer.source].development_inputs
+        return matches(file.input, listed) or is_for_development(file, inputs, offer.suffixes)
+
     return {
         file.input: file
         for name in sorted(chosen, key=turn)
         for file in offer.files_of(name)
-        if chosen[name].development or not is_for_development(file, inputs, offer.suffixes)
+        if chosen[name].development or not has_only_headers(file)
     }
 
 
@@ -89,6 +110,9 @@ def _layout(
 ) -> Layout:
     recipe, generation = offer.release.recipe, offer.release.generation
     usual = recipe.platform_layouts.get(offer.platform, recipe.layout)
+    additions = [recipe.sources[offer.source].layout, *(offer.components[n].layout for n in chosen)]
+    for addition in filter(None, additions):
+        usual = usual.joined(addition)
     environment = usual.environment
     for own in filter(None, (offer.components[name].environment for name in chosen)):
         environment = environment.joined(own)
@@ -168,7 +192,7 @@ def _variables(offer: Offer, chosen: Collection[str]) -> dict[str, str]:
     chip = recipe.chips[offer.chip].variables if offer.chip else {}
     own = recipe.platforms[offer.platform] | release.generation.variables | chip
     bases = [base for name in chosen for base in _base_of(offer.components[name], chosen)]
-    variables = version_variables(release.version) | own
+    variables = release.table.facts | version_variables(release.version) | own
     variables["spelling"] = release.table.spelling or release.version
     variables |= {"source": offer.source, "chip": offer.chip or "", "base": "".join(bases[:1])}
     for name, version in offer.companion_versions.items():
@@ -189,7 +213,12 @@ def _expanded(value: T, kind: type[T], variables: Mapping[str, str], origin: str
     return convert(fill(msgspec.to_builtins(value)), kind, origin)
 
 
-def _base(release: Release) -> Component:
+def _known_specs(specs: Collection[str], variables: Mapping[str, str]) -> tuple[str, ...]:
+    """Without those that need a fact or variable which this release or platform lacks."""
+    return tuple(spec for spec in specs if "{" not in expand(spec, variables))
+
+
+def _base(release: Release, variables: Mapping[str, str]) -> Component:
     recipe = release.recipe
     return Component(
         name=BASE,
@@ -198,11 +227,13 @@ def _base(release: Release) -> Component:
         summary=f"{recipe.summary}: layout and activation",
         license=recipe.license,
         reason="in every build",
-        constrains=recipe.constrains,
+        constrains=_known_specs(recipe.constrains, variables),
     )
 
 
-def _component(offer: Offer, name: str, chosen: Mapping[str, Choice]) -> Component:
+def _component(
+    offer: Offer, name: str, chosen: Mapping[str, Choice], variables: Mapping[str, str]
+) -> Component:
     recipe, component, choice = offer.release.recipe, offer.components[name], chosen[name]
     companion = component.companion is not None
     return Component(
@@ -224,4 +255,5 @@ def _component(offer: Offer, name: str, chosen: Mapping[str, Choice]) -> Compone
         may_be_empty=bool(offer.suffixes),
         required=component.required,
         pkgconfig=component.pkgconfig,
+        constrains=_known_specs(component.constrains, variables),
     )

@@ -11,6 +11,7 @@ class Option:
     release: Release
     source: str
     degraded: bool = False
+    is_fallback: bool = False  # not the vendor's own download, and not what the user named
 
 
 def newest_pinned(releases: Sequence[Release], platform: str, source: str) -> Release | None:
@@ -24,8 +25,10 @@ def options(releases: Sequence[Release], platform: str, source: str, names: bool
     """Never empty. `names` says that components were listed by name, with no profile."""
     recipe = releases[0].recipe
     usual = (recipe.auto_for_names if names else ()) or recipe.auto or tuple(recipe.sources)
-    sources = [*usual, *recipe.fallback] if source == "auto" else [source]
+    fallbacks = (*recipe.fallback, *recipe.full_fallback)
+    sources = [*usual, *fallbacks] if source == "auto" else [source]
     found = [(release, s) for s in sources if (release := newest_pinned(releases, platform, s))]
     if not found:  # resolving this one tells the user why
         return [Option(releases[0], sources[0])]
-    return [Option(r, s, index > 0 and s in recipe.fallback) for index, (r, s) in enumerate(found)]
+    later = (Option(r, s, s in recipe.fallback, s in fallbacks) for r, s in found[1:])
+    return [Option(*found[0]), *later]

@@ -1,6 +1,6 @@
 """Which version of a companion, such as cuDNN, goes with a release, and from which files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sdkpack.catalog import Catalog, Release, expand, version_variables
@@ -17,20 +17,63 @@ class Matcher:
     platform: str
     source: str
 
-    def choose(self, name: str, companion: Companion, wish: str) -> tuple[str, list[File]] | None:
-        """`wish` is the start of a version. Files that need no help from the user come first."""
-        first = None
-        for version in self._preferred(name, companion, wish):
-            if files := self._files(companion, version, self.release):
-                first = first or (version, files)
-                if all(file.unattended for file in files):
-                    return version, files
-        if wish and not first:
+    def choose(
+        self, name: str, companion: Companion, wish: str | None
+    ) -> tuple[str, list[File]] | None:
+        """`wish` is the start of a version, or None if the user did not name the companion.
+
+        One that was named may come from any source, if the usual ones do not have it.
+        """
+        self._refuse_too_new(name, companion, wish or "")
+        versions = self._preferred(name, companion, wish or "")
+        found = self._best(companion, versions, self._usual_sources)
+        if wish is not None:
+            for source in self.release.recipe.other_companion_sources:
+                found = found or self._best(companion, versions, [source])
+        if wish and not found:
             raise UsageError(
                 f"no {name} {wish} fits {self.release.id} ({self.platform}, from {self.source})",
                 f"Valid pairs: {'; '.join(self._pairs(name, companion, wish)) or 'none'}.",
             )
+        return found
+
+    @property
+    def _usual_sources(self) -> list[str]:
+        release = self.release
+        first = release.old_name.companions_from if release.old_name else ()
+        return [*first, *(release.recipe.sources[self.source].companions_from or [self.source])]
+
+    def _best(
+        self, companion: Companion, versions: Sequence[str], sources: Sequence[str]
+    ) -> tuple[str, list[File]] | None:
+        """Files that need no help from the user come first."""
+        first = None
+        for version in versions:
+            if files := self._files(companion, version, self.release, sources):
+                first = first or (version, files)
+                if all(file.unattended for file in files):
+                    return version, files
         return first
+
+    def _newest_major(self, companion: Companion, release: Release) -> int | None:
+        """A release that does not say takes what the one before it took."""
+        if not companion.newest_fact:
+            return None
+        sdk = release.recipe.name
+        versions = self.catalog.versions(sdk)
+        for version in reversed(versions[: versions.index(release.version) + 1]):
+            text = self.catalog.table(sdk, version).facts.get(companion.newest_fact, "")
+            if text.isdecimal():
+                return int(text)
+        return None
+
+    def _refuse_too_new(self, name: str, companion: Companion, wish: str) -> None:
+        newest = self._newest_major(companion, self.release)
+        if newest is not None and version_key(wish)[:1] > (newest,):
+            raise UsageError(
+                f"{self.release.id} takes {name} up to {newest}, not {wish}",
+                f"Write --with {name} for the newest that it takes, or choose a later release.",
+            )
 
     def _preferred(self, name: str, companion: Companion, wish: str) -> list[str]:
         """The usual version, then later ones and earlier ones, each from the nearest."""
@@ -46,28 +89,33 @@ class Matcher:
         index = versions.index(usual)
         return versions[index:] + versions[:index][::-1]
 
-    def _files(self, companion: Companion, version: str, release: Release) -> list[File]:
+    def _files(
+        self, companion: Companion, version: str, release: Release, sources: Sequence[str]
+    ) -> list[File]:
+        newest = self._newest_major(companion, release)
+        if newest is not None and version_key(version)[0] > newest:
+            return []
         table = self.catalog.table(companion.table, version)
         line = expand(companion.variant, version_variables(release.version))
-        sources = release.recipe.sources[self.source].companions_from or (self.source,)
-        first = release.old_name.companions_from if release.old_name else ()
         found = []
-        for source in (*first, *sources):
+        for source in sources:
             offered = table.find(source, self.platform)
             if files := [file for file in offered if file.fits(release.version, line)]:
                 found.append(files)
         return min(found, key=lambda files: not all(f.unattended for f in files), default=[])
 
     def _pairs(self, name: str, companion: Companion, wish: str) -> Iterator[str]:
+        sources = [*self._usual_sources, *self.release.recipe.other_companion_sources]
         versions = self.catalog.versions(companion.table)[::-1]
-        if fitting := [v for v in versions if self._files(companion, v, self.release)]:
+        if fitting := [v for v in versions if self._files(companion, v, self.release, sources)]:
             yield f"{self.release.id} with {name} {some(fitting, 12)}"
         wished = self._preferred(name, companion, wish)[:1]
         for version in wished:
             others = [
                 other.id
                 for other in self.catalog.releases()
-                if other.recipe is self.release.recipe and self._files(companion, version, other)
+                if other.recipe is self.release.recipe
+                and self._files(companion, version, other, sources)
             ]
             if others:
                 yield f"{name} {version} with {others[0]} to {others[-1]}"

@@ -52,7 +52,8 @@ class Offer:
         return [file for file in self.files if matches(file.input, inputs)]
 
     def has(self, component: str) -> bool:
-        if self.runtime_only and self.components[component].profile != "runtime":
+        own = self.components[component]
+        if self.runtime_only and own.profile != "runtime" and not own.companion:
             return False
         return bool(self.files_of(component))
 
@@ -111,7 +112,9 @@ def make_offer(
         unasked = component.on_request and wishes is not None and name not in wishes
         if not component.companion or unasked:
             continue
-        if found := matcher.choose(name, component.companion, (wishes or {}).get(name, "")):
+        # For `show`, which has no wishes, all that could be asked for is looked up.
+        wish = "" if wishes is None and component.on_request else (wishes or {}).get(name)
+        if found := matcher.choose(name, component.companion, wish):
             versions[name] = found[0]
             files += found[1]
     rules = rules_for(release, platform, source, inputs, list(versions))

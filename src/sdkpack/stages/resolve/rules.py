@@ -14,12 +14,13 @@ def rules_for(
 ) -> list[Rule]:
     """In order: the companions' rules, the source's own, and those of the parts that it holds."""
     recipe, version = release.recipe, release.version
-    rules = [
-        _plain(rule, f"{name}{{,-*}}", rule.folder, rule.component and name)
-        for name in companions
-        for rule in recipe.companion_rules
-        if rule.applies(version, platform)
-    ]
+    rules = []
+    for name in companions:
+        companion = recipe.components[name].companion
+        for rule in (companion and companion.rules) or recipe.companion_rules:
+            inputs_meant = f"{name}{{,-*}}" if rule.input == "*" else rule.input
+            if rule.applies(version, platform):
+                rules.append(_plain(rule, inputs_meant, rule.folder, rule.component and name))
     suffixes = recipe.sources[source].package_suffixes
     for rule in (rule for rule in recipe.sources[source].rules if rule.applies(version, platform)):
         if suffixes and rule.component:  # it means each package's own

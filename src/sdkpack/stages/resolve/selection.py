@@ -135,7 +135,7 @@ def _check_names(offer: Offer, wishes: Wishes) -> None:
         if name not in offer.components:
             raise UsageError(
                 f"{offer.release.id} has no {name} for {offer.platform}",
-                f"See `sdkpack show {offer.release.id}`.",
+                recipe.components[name].elsewhere or f"See `sdkpack show {offer.release.id}`.",
             )
         if version and not offer.components[name].companion:
             raise UsageError(
@@ -149,6 +149,11 @@ def _impossible(offer: Offer, name: str, obstacle: str, why: Choice, wishes: Wis
     if obstacle in wishes.unwanted:
         return UsageError(
             f"cannot leave out {obstacle}: it is {why.reason}", f"Keep it, or drop {name}."
+        )
+    if companion := offer.components[obstacle].companion:
+        return UsageError(
+            f"the tables have no {obstacle} that fits {offer.release.id} on {offer.platform}",
+            f"Leave it out, or add one with `sdkpack catalog --sdk {companion.table}-VERSION`.",
         )
     return UsageError(
         f"the source {offer.source} has no {obstacle} for {offer.release.id} on {offer.platform}"
