@@ -1,4 +1,4 @@
-"""`catalog`: a new release, from a vendor's manifest or installer, into a site's own tables."""
+"""`catalog`: a new release, from a manifest, an installer or a registry, into a site's tables."""
 
 import dataclasses
 import difflib
@@ -8,9 +8,10 @@ from pathlib import Path
 
 import msgspec
 
+from sdkpack.api.registry_additions import companions, from_registry
 from sdkpack.api.site import Site
 from sdkpack.catalog.additions import Addition, from_manifest, named_like, plain_version
-from sdkpack.catalog.apt import apt_files, read_apt_index
+from sdkpack.catalog.apt import apt_files, read_apt_index, wheels_beside
 from sdkpack.catalog.redist import parse_redist
 from sdkpack.catalog.tables import KEY_FIELDS, File
 from sdkpack.containers import blaming, extractor_for
@@ -41,6 +42,7 @@ def add_to_catalog(
     sdk: str | None = None,
     platform: str | None = None,
     url: str | None = None,
+    source: str | None = None,
     repin: bool = False,
     dry_run: bool = False,
     settings: Settings | None = None,
@@ -48,16 +50,27 @@ def add_to_catalog(
 ) -> Catalogued:
     """Write what `file` pins into the last of the site's meta folders.
 
-    With no file, the manifest is fetched: from `url`, or as the tables pin it for `sdk`.
+    With no file, `sdk` is looked up by name in the registry of `source`; without that too, the
+    manifest is fetched: from `url`, or as the tables pin it for `sdk`.
     """
     settings = settings or load_settings()
     if not settings.meta:
         raise UsageError("no folder is named for the site's tables", "Pass --meta DIR.")
     existing = [folder for folder in settings.meta if folder.exists()]
     site = Site(dataclasses.replace(settings, meta=existing), reporter)
-    addition = _read(Path(file) if file else None, (sdk or "").lower(), platform, url or "", site)
-    if not re.match(VERSION_PATTERN, addition.version):
-        raise UsageError(f"{addition.version!r} is not a version", "Pass --sdk NAME-VERSION.")
+    product, version = _named((sdk or "").strip().lower(), site)
+    if source or (product and product not in site.catalog.recipes):
+        if file or url or not product:
+            raise UsageError(
+                "--source, and a companion's name, are for adding by name from a registry",
+                "Give --sdk NAME-VERSION, and no file or --url.",
+            )
+        _check_version(version)
+        source = (source or "").strip().lower()
+        addition = from_registry(product, version, source, platform_named(platform), site)
+    else:
+        addition = _read(Path(file) if file else None, product, version, platform, url or "", site)
+        _check_version(addition.version)
     added, repinned = _news(addition, repin, site)
     path = settings.meta[-1] / addition.product / f"{addition.version}.toml"
     old = new = decode(read_limited(path, MAX_DOCUMENT_BYTES), path) if path.exists() else ""
@@ -73,20 +86,33 @@ def add_to_catalog(
     return Catalogued(addition.product, addition.version, path, *names, "".join(diff))
 
 
-def _read(path: Path | None, sdk: str, platform: str | None, url: str, site: Site) -> Addition:
-    product, version = "", ""
-    if sdk:
-        product = next((name for name in site.catalog.recipes if sdk.startswith(f"{name}-")), "")
-        if not product:
-            forms = (f"{name}-VERSION" for name in site.catalog.recipes)
-            raise UsageError(f"{sdk!r} is not a whole release's name", suggest(sdk, forms))
-        version = plain_version(sdk.removeprefix(f"{product}-"))
+def _named(sdk: str, site: Site) -> tuple[str, str]:
+    """The product and the version; both empty if nothing was named."""
+    if not sdk:
+        return "", ""
+    products = [*site.catalog.recipes, *companions(site.catalog)]
+    if not (product := next((name for name in products if sdk.startswith(f"{name}-")), "")):
+        forms = (f"{name}-VERSION" for name in products)
+        raise UsageError(f"{sdk!r} is not a whole release's name", suggest(sdk, forms))
+    return product, plain_version(sdk.removeprefix(f"{product}-"))
+
+
+def _check_version(version: str) -> None:
+    if not re.match(VERSION_PATTERN, version):
+        raise UsageError(f"{version!r} is not a version", "Pass --sdk NAME-VERSION.")
+
+
+def _read(
+    path: Path | None, product: str, version: str, platform: str | None, url: str, site: Site
+) -> Addition:
     if path is None:
         pin = None if url else site.catalog.table(product, version).manifest
         if not (url := url or (pin.url if pin else "")):
             raise UsageError(
-                f"the tables pin no manifest for {sdk}" if sdk else "there is nothing to add",
-                "Give a manifest or an installer, or a manifest's --url.",
+                f"the tables pin no manifest for {product}-{version}"
+                if product
+                else "there is nothing to add",
+                "Give a manifest or an installer, a manifest's --url, or a registry's --source.",
             )
         fields = {"input": "manifest", "filename": "manifest.json", "container": "json", "url": url}
         blob = convert(fields | {"sha256": pin and pin.sha256}, Blob, "--url")
@@ -140,12 +166,14 @@ def _installer(
 
 def _apt(text: str, product: str, version: str, url: str, site: Site) -> Addition:
     recipe = site.catalog.recipes.get(product)
-    if not url or not recipe or not recipe.publishing.apt_source:
+    if not recipe or not recipe.publishing.apt_source or not (url or recipe.publishing.apt_via):
         raise UsageError(
             "an apt index needs its --url, and --sdk NAME-VERSION of an SDK that comes as debs",
             "For example: --sdk rocm-7.2.2 --url URL/dists/jammy/main/binary-amd64/Packages.gz",
         )
-    return Addition(product, version, list(apt_files(text, url, recipe, version)))
+    files = list(apt_files(text, url, recipe, version))
+    table = site.catalog.table(product, version)
+    return Addition(product, version, files + wheels_beside(files, table, recipe))
 
 
 def _news(addition: Addition, repin: bool, site: Site) -> tuple[list[File], list[File]]:
@@ -160,10 +188,15 @@ def _news(addition: Addition, repin: bool, site: Site) -> tuple[list[File], list
             added.append(file)
             continue
         if file.sha256 in old.blob.hashes:
+            if old.size is None and old.requirement and not old.alternatives:
+                added.append(msgspec.structs.replace(old, size=file.size))
             continue
         changes = {"sha256": file.sha256, "md5": file.md5, "size": file.size, "alternatives": ()}
         place = {"url": file.url, "filename": None} if file.url else {}
-        updated = msgspec.structs.replace(old, **changes, **place)
+        if file.requirement or file.channel or file.via:
+            updated = msgspec.structs.replace(file, since=old.since, before=old.before)
+        else:
+            updated = msgspec.structs.replace(old, **changes, **place)
         if old.sha256 or (old.md5 and old.md5 != file.md5):
             repinned.append(updated)
             ours = file.sha256 if old.sha256 else file.md5

@@ -13,6 +13,7 @@ from sdkpack.model.documents import convert
 from sdkpack.model.patterns import matches
 
 INSTALLER_SOURCE = "installer"
+WHEELS_SOURCE = "wheels"
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,15 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import msgspec
+
 from sdkpack.catalog import expand
+from sdkpack.catalog.additions import WHEELS_SOURCE
 from sdkpack.catalog.recipes import Recipe
-from sdkpack.catalog.tables import File
+from sdkpack.catalog.tables import File, Table
 from sdkpack.installer.errors import UsageError
 from sdkpack.installer.files import read_head
 from sdkpack.model.documents import convert
@@ -44,25 +47,50 @@ def apt_files(text: str, url: str, recipe: Recipe, version: str) -> Iterator[Fil
     base = url.partition("/dists/")[0].rstrip("/")
     skip = tuple(expand(glob, {"version": version}) for glob in recipe.publishing.apt_skip)
     stanzas = (dict(re.findall(r"(?m)^([\w-]+): *(.*)$", part)) for part in text.split("\n\n"))
+    publishing = recipe.publishing
     packages = {
-        s["Package"]: s for s in stanzas if "Package" in s and not matches(s["Package"], skip)
+        fields["Package"]: fields
+        for fields in stanzas
+        if matches(fields.get("Package", ""), publishing.apt_only)
+        if "Package" in fields and not matches(fields["Package"], skip)
     }
+    mark = expand(publishing.apt_version, {"version": version})
+    if not any(mark in fields.get("Version", "") for fields in packages.values()):
+        raise UsageError(
+            f"this index has no package of {recipe.name} {version}", "Check --sdk and the suite."
+        )
+    machines = (fields.get("Architecture", "") for fields in packages.values())
+    platform = next(filter(None, map(_PLATFORMS.get, machines)), next(iter(recipe.platforms)))
     for name, fields in packages.items():
         choices = (
             re.findall(r"(?:^|\|) *([\w.+-]+)", n) for n in fields.get("Depends", "").split(",")
         )
         needs = (next((n for n in names if n in packages), names[0]) for names in choices if names)
-        size = fields.get("Size", "")
-        row = {
-            "source": recipe.publishing.apt_source,
-            "platform": _PLATFORMS.get(
-                fields.get("Architecture", ""), next(iter(recipe.platforms))
-            ),
+        size, path = fields.get("Size", ""), fields.get("Filename", "").removeprefix("./")
+        row: dict[str, object] = {
+            "source": publishing.apt_source,
+            "platform": _PLATFORMS.get(fields.get("Architecture", ""), platform),
             "input": _plain(name),
             "container": "deb",
-            "url": f"{base}/{fields.get('Filename', '').removeprefix('./')}",
             "sha256": fields.get("SHA256", ""),
             "size": int(size) if size.isdecimal() else size,
-            "needs": sorted({_plain(need) if need in packages else need for need in needs}),
         }
+        if publishing.apt_via:
+            row |= {"via": publishing.apt_via, "address": path, "filename": path.split("/")[-1]}
+        else:
+            row["url"] = f"{base}/{path}"
+            row["needs"] = sorted({_plain(need) if need in packages else need for need in needs})
         yield convert(row, File, f"the index's {name}")
+
+
+def wheels_beside(debs: Sequence[File], table: Table, recipe: Recipe) -> list[File]:
+    """What the packages lack, from the table's wheels. Those hold headers, for any platform."""
+    found = []
+    for name in recipe.publishing.apt_wheels:
+        wheels = [
+            file for file in table.files if (file.source, file.input) == (WHEELS_SOURCE, name)
+        ]
+        wheels.sort(key=lambda file: file.platform != debs[0].platform)
+        place = {"source": debs[0].source, "platform": debs[0].platform}
+        found += [msgspec.structs.replace(wheel, **place) for wheel in wheels[:1]]
+    return found

@@ -13,6 +13,7 @@ def catalog_command(options: Namespace) -> int:
         sdk=options.sdk,
         platform=options.platform,
         url=options.url,
+        source=options.source,
         repin=options.repin,
         dry_run=options.dry_run,
         settings=settings_of(options),

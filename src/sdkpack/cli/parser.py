@@ -24,7 +24,7 @@ COMMANDS = {
     "explain": ("activating", "where a file of a tree came from"),
     "env": ("activating", "print a tree's activation, as shell code"),
     "run": ("activating", "run one command with a tree activated"),
-    "catalog": ("extending", "add a release to the site's tables"),
+    "catalog": ("extending", "add a release or a companion to the site's tables"),
     "plugins": ("extending", "the installed plugins"),
     "diff": ("installing", "make a patch from one bundle to another"),
     "publish": ("publishing", "send packages, bundles, tarballs or images to a target"),
@@ -88,7 +88,7 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     add(
         "--with",
         dest="with_",
-        **_repeatable("LIST", "add components or companions: cudnn=8, nccl, tensorrt"),
+        **_repeatable("LIST", "add components or companions: gcc, cudnn=8, nccl"),
     )
     add("--without", **_repeatable("LIST", "drop components, and those that need them"))
     add("--chip", metavar="NAME", help="an Ascend chip or an AMD GPU: 910b, gfx90a")
@@ -96,7 +96,7 @@ def _add_request(command: argparse.ArgumentParser) -> None:
         "--source",
         default="auto",
         metavar="S",
-        help="auto (default), installer, redist, wheels, conda, rpm, ...",
+        help="auto (default), installer, redist, wheels, conda, debian, rpm, ...",
     )
     add("--installer", **_repeatable("FILE", "use this vendor file, or pick from this folder"))
     add("--allow-unpinned", action="store_true", help="accept a file that no table pins")
@@ -143,7 +143,7 @@ def _add_network(command: argparse.ArgumentParser, downloads: bool) -> None:
     add = command.add_argument_group("network").add_argument
     if downloads:
         add("--offline", action="store_const", const=True, help="use no network at all")
-        text = "replace a URL prefix with a URL or a folder; repeatable"
+        text = "replace a URL prefix, or debian, with a URL or a folder; repeatable"
         add("--mirror", dest="mirrors", action="append", metavar="FROM=TO", help=text)
     add("--ca-file", metavar="FILE", help="also trust this company CA")
     add("--retries", type=int, metavar="N", help="further tries after a failure (default: 5)")
@@ -174,8 +174,9 @@ def _add_arguments(commands: dict[str, Any]) -> None:
         metavar="FILE",
         help="a redistrib_*.json, an apt index, an installer or a package",
     )
-    add("--sdk", metavar="NAME-VERSION", help="the release; alone, fetch its pinned manifest")
-    add("--platform", metavar="P", help="an installer's, if its name does not tell")
+    add("--sdk", metavar="NAME-VERSION", help="a release or a companion: cudnn-9.24.0.43")
+    add("--source", metavar="S", help="look --sdk up by name: wheels or conda")
+    add("--platform", metavar="P", help="default: what FILE's name tells, or else this host")
     add("--url", metavar="URL", help="where the vendor has FILE; alone, fetch that manifest")
     add("--repin", action="store_true", help="replace hashes that differ from the tables'")
     add("--dry-run", action="store_true", help="only show the change")
