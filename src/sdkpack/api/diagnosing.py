@@ -8,9 +8,10 @@ from sdkpack.api.site import Site
 from sdkpack.installer.bundle import open_bundle
 from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, parse_manifest
 from sdkpack.installer.proof import facts
-from sdkpack.installer.proof.doctor import Needs, diagnose, needs_of
+from sdkpack.installer.proof.doctor import diagnose
 from sdkpack.installer.proof.findings import Findings
 from sdkpack.installer.proof.installed import Installed
+from sdkpack.installer.proof.needs import Needs, needs_of
 from sdkpack.installer.proof.rules import Proof
 from sdkpack.installer.text import decode, read_limited
 from sdkpack.installer.volumes import is_bundle
@@ -31,7 +32,7 @@ def subject_and_host(
     host = facts.read_host(Path(saved)) if saved else None
     if existing(path).is_dir():
         tree = Installed(path, timeout)
-        return tree.needs, host or tree.host
+        return tree.needs, host or tree.host_after_trial()
     needs = _needs_in(Path(path))
     return needs, host or facts.gather([needs.proof.accelerator], os.environ, timeout)
 

@@ -12,6 +12,7 @@ from sdkpack.installer.files import in_parallel
 from sdkpack.installer.lifecycle import verify_prefix
 from sdkpack.installer.paths import follow
 from sdkpack.installer.prefix import OWN_FOLDER
+from sdkpack.installer.proof import compilers
 from sdkpack.installer.proof.findings import Finding, Findings, State
 from sdkpack.installer.proof.installed import Installed, NotTriedError
 from sdkpack.installer.proof.processes import run
@@ -123,24 +124,33 @@ def _library(tree: Installed, loader: str, path: Path) -> tuple[State, str, str]
     return "ok", "", ""
 
 
+def _compiled(tree: Installed, program: Program, folder: Path, cxx: str | None) -> Finding:
+    topic = f"compile {program.source}"
+    try:
+        made = tree.compile(program, folder, cxx)
+    except NotTriedError as error:
+        return Finding(topic, "skipped", error.message, error.hint)
+    has_limits = bool(tree.proof.compiler.component)
+    which = f"; {compilers.described(tree.needs, tree.host)}" if has_limits else ""
+    if not made.problem and (folder / "program").is_file():
+        return Finding(topic, "ok", f"compiles and links{which}")
+    detail = made.told("the compiler") if made.problem else "the compiler wrote no program"
+    fix = compilers.advice(tree.needs, tree.host) if has_limits else "See --json for its output."
+    return Finding(topic, "failed", detail + which, fix, made.output)
+
+
 def _program(tree: Installed, program: Program, require_device: bool) -> Iterator[Finding]:
-    compiling, running = f"compile {program.source}", f"run {program.source}"
+    running = f"run {program.source}"
     with scratch_folder(tree.root) as folder:
-        try:
-            made = tree.compile(program, folder)
-        except NotTriedError as error:
-            made = None
-            yield Finding(compiling, "skipped", error.message)
-        if made and (made.problem or not (folder / "program").is_file()):
-            detail = made.told("the compiler") if made.problem else "the compiler wrote no program"
-            yield Finding(compiling, "failed", detail, "See --json for its output.", made.output)
-            made = None
-        elif made:
-            yield Finding(compiling, "ok", "compiles and links")
+        compiled = _compiled(tree, program, folder, tree.default_compiler)
+        yield compiled
+        other = tree.fitting_compiler
+        if compiled.state == "failed" and tree.devices and other != tree.default_compiler:
+            compiled = _compiled(tree, program, folder, other)  # the device can still be tried
         if not tree.devices:
             state: State = "failed" if require_device else "skipped"
             yield Finding(running, state, f"no {tree.proof.accelerator.name or 'device'}")
-        elif not made:
+        elif compiled.state != "ok":
             yield Finding(running, "skipped", "it was not compiled")
         else:
             ran = run([str(folder / "program")], tree.variables, _TIMEOUT_S, folder)

@@ -11,9 +11,10 @@ from sdkpack.installer.proof import facts
 from sdkpack.installer.proof.bench import bench
 from sdkpack.installer.proof.bench.report import report
 from sdkpack.installer.proof.check import FILES, check
-from sdkpack.installer.proof.doctor import Needs, diagnose
+from sdkpack.installer.proof.doctor import diagnose
 from sdkpack.installer.proof.findings import Findings
 from sdkpack.installer.proof.installed import Installed
+from sdkpack.installer.proof.needs import Needs
 
 
 def as_json(found: Findings) -> dict[str, object]:
@@ -53,9 +54,8 @@ def judge(needs: Needs, host: facts.Host, options: Namespace) -> int:
 
 def doctor_command(options: Namespace) -> int:
     tree = Installed(options.path, options.probe_timeout)
-    return judge(
-        tree.needs, facts.read_host(Path(options.host)) if options.host else tree.host, options
-    )
+    host = facts.read_host(Path(options.host)) if options.host else tree.host_after_trial()
+    return judge(tree.needs, host, options)
 
 
 def check_command(options: Namespace) -> int:

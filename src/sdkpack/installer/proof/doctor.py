@@ -1,42 +1,16 @@
 """Will it run here? Compares a host's facts with what an SDK needs. Runs nothing itself."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 from sdkpack.installer.errors import some
-from sdkpack.installer.manifest import Manifest
+from sdkpack.installer.proof import compilers
 from sdkpack.installer.proof.facts import Host
 from sdkpack.installer.proof.findings import Finding, Findings, State
-from sdkpack.installer.proof.rules import Proof, is_among
+from sdkpack.installer.proof.needs import Needs
+from sdkpack.installer.proof.rules import is_among
 from sdkpack.installer.versions import has_reached, version_key
-
-_FAMILIES = {"g": "gcc", "clang": "clang"}
-
-
-@dataclass(frozen=True)
-class Needs:
-    title: str
-    platform: str
-    facts: Mapping[str, str]
-    proof: Proof
-    components: list[str]
-    glibc: str | None = None  # None: not known before a build
-    host_libraries: list[str] | None = None
-    root: Path | None = None
-
-
-def needs_of(manifest: Manifest, root: Path | None) -> Needs:
-    parts = manifest.components
-    return Needs(
-        *(manifest.title, manifest.platform, manifest.facts, manifest.proof),
-        components=[part.name for part in parts],
-        glibc=max((part.glibc for part in parts), key=version_key),
-        host_libraries=manifest.host_libraries,
-        root=root,
-    )
 
 
 def diagnose(needs: Needs, host: Host, require_device: bool = False) -> Findings:
@@ -62,45 +36,23 @@ def _system(needs: Needs, host: Host) -> Iterator[Finding]:
         yield Finding("glibc", "ok", has)
 
 
-def compiler_limits(needs: Needs) -> dict[str, int]:
-    """The newest major version of each family: from the packaged header, or else the tables."""
-    compiler, header = needs.proof.compiler, ""
-    facts = {family: needs.facts.get(f"newest_{family}", "") for family in _FAMILIES.values()}
-    limits = {family: int(text) for family, text in facts.items() if text.isdecimal()}
-    with suppress(OSError):
-        header = (needs.root / compiler.header).read_text(errors="replace") if needs.root else ""
-    for patterns, step in ((compiler.newest, 0), (compiler.first_refused, 1)):
-        for family, pattern in patterns.items():
-            if found := re.search(pattern, header):
-                limits[family] = int(found[1]) - step
-    return limits
-
-
-def fitting_compiler(needs: Needs, host: Host) -> str | None:
-    """g++ itself if it fits, or else the newest that does."""
-    limits = compiler_limits(needs)
-
-    def fits(name: str) -> bool:
-        limit = limits.get(_FAMILIES.get(name.partition("+")[0], ""))
-        return limit is None or version_key(host.compilers[name])[:1] <= (limit,)
-
-    def rank(name: str) -> tuple[object, ...]:
-        return name == "g++", name.startswith("g"), version_key(host.compilers[name])
-
-    return max(filter(fits, host.compilers), key=rank, default=None)
-
-
 def _compiler(needs: Needs, host: Host) -> Iterator[Finding]:
+    topic = "host compiler"
     if needs.proof.compiler.component not in needs.components:
         return
-    takes = ", ".join(f"{name} up to {limit}" for name, limit in compiler_limits(needs).items())
-    usual, name = host.compilers.get("g++"), fitting_compiler(needs, host)
-    detail = (f"g++ is {usual}" if usual else "there is no g++") + (takes and f"; it takes {takes}")
-    if name == "g++":
-        yield Finding("host compiler", "ok", detail)
+    limits = compilers.limits(needs)
+    takes = ", ".join(f"{name} up to {limit}" for name, limit in limits.items())
+    detail = compilers.described(needs, host) + (takes and f"; it takes {takes}")
+    trial = host.probes.get(compilers.trial_key(needs))
+    if trial and trial.problem:
+        detail += f"; {trial.told('a plain compile')}"
+        yield Finding(topic, "warning", detail, compilers.advice(needs, host), trial.output)
+    elif trial:
+        yield Finding(topic, "ok", f"{detail}; a plain compile works")
+    elif compilers.fitting(needs, host) == compilers.DEFAULT:
+        yield Finding(topic, "ok", detail)
     else:
-        fix = f"Name {name} as the host compiler." if name else "To compile here, install one."
-        yield Finding("host compiler", "warning", detail, fix)
+        yield Finding(topic, "warning", detail, compilers.advice(needs, host))
 
 
 def _tools(needs: Needs, host: Host) -> Iterator[Finding]:

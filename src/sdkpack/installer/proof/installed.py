@@ -1,5 +1,6 @@
 """A tree on this host, and compiling sdkpack's own programs with it."""
 
+import dataclasses
 import os
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +10,12 @@ from sdkpack.installer.errors import SdkpackError
 from sdkpack.installer.host import host_platform
 from sdkpack.installer.manifest import read_manifest
 from sdkpack.installer.paths import is_windows
-from sdkpack.installer.proof import facts
-from sdkpack.installer.proof.doctor import fitting_compiler, needs_of
+from sdkpack.installer.proof import compilers, facts
+from sdkpack.installer.proof.needs import needs_of
 from sdkpack.installer.proof.processes import Ran, run
 from sdkpack.installer.proof.rules import Program, filled
 from sdkpack.installer.trees import find_tree
+from sdkpack.installer.workspace import scratch_folder
 
 _COMPILE_TIMEOUT_S = 600
 
@@ -45,13 +47,39 @@ class Installed:
                 f"a tree for {self.manifest.platform} is not tried on {host_platform()}"
             )
 
-    def compile_command(self, program: Program) -> list[str]:
+    def host_after_trial(self) -> facts.Host:
+        """With the outcome of a plain compile, which also meets the host's own headers."""
+        if self.proof.compiler.component not in self.needs.components or not self.proof.programs:
+            return self.host
+        try:
+            with scratch_folder(self.root) as folder:
+                trial = self.compile(self.proof.programs[0], folder, self.default_compiler)
+        except NotTriedError:
+            return self.host
+        probes = self.host.probes | {compilers.trial_key(self.needs): trial}
+        return dataclasses.replace(self.host, probes=probes)
+
+    @property
+    def default_compiler(self) -> str | None:
+        """What runs when the user names none; None on a host that has no compiler at all."""
+        if self.proof.compiler.component and self.host.compilers:
+            return compilers.DEFAULT
+        return self.fitting_compiler
+
+    @property
+    def fitting_compiler(self) -> str | None:
+        return compilers.fitting(self.needs, self.host)
+
+    def compile_command(self, program: Program, cxx: str | None) -> list[str]:
         """To be run in the folder of the source; it writes `program` there."""
         self.require_native()
         compiler, root = self.proof.compiler, f"{self.root}/"
-        cxx = fitting_compiler(self.needs, self.host)
         values = {"root": self.root, "cxx": cxx, "file": Path(program.source).name}
-        commands = (filled(command, values) for command in compiler.commands)
+        # A command with no {cxx} takes the default compiler.
+        templates = sorted(
+            compiler.commands, key=lambda words: cxx != compilers.DEFAULT and "{cxx}" not in words
+        )
+        commands = (filled(command, values) for command in templates)
         # By the manifest: a compiler that should be there and is not is damage.
         packaged = self.manifest.by_path.keys()
         usable = (c for c in commands if c[0] == str(cxx) or c[0].removeprefix(root) in packaged)
@@ -60,14 +88,18 @@ class Installed:
         if absent := [path for path in program.needs if not (self.root / path).exists()]:
             raise NotTriedError(f"this build lacks {absent[0]}")
         if not cxx:
-            raise NotTriedError("the host has no C++ compiler that fits; see `doctor`")
+            raise NotTriedError(
+                "the host has no C++ compiler that fits", compilers.advice(self.needs, self.host)
+            )
         models = self.host.tell(self.proof.accelerator.models)[:1] if compiler.model_flag else []
         return command + [filled([compiler.model_flag], {"model": model})[0] for model in models]
 
-    def compile(self, program: Program, folder: Path) -> Ran:
-        command = self.compile_command(program)
+    def compile(self, program: Program, folder: Path, cxx: str | None) -> Ran:
+        command = self.compile_command(program, cxx)
         (folder / Path(program.source).name).write_text(text_of(program), "utf-8")
-        return run(command, self.variables | {"TMPDIR": str(folder)}, _COMPILE_TIMEOUT_S, folder)
+        ran = run(command, self.variables | {"TMPDIR": str(folder)}, _COMPILE_TIMEOUT_S, folder)
+        # Short paths leave room for the error in a one-line finding.
+        return dataclasses.replace(ran, output=ran.output.replace(f"{self.root}/", ""))
 
 
 def text_of(program: Program) -> str:

@@ -99,7 +99,8 @@ class Builder:
             )
 
     def _compile(self, program: Program) -> None:
-        command, text = self._tree.compile_command(program), text_of(program)
+        command = self._tree.compile_command(program, self._tree.fitting_compiler)
+        text = text_of(program)
 
         def fill(folder: Path) -> Steps:
             (folder / "source").mkdir()
