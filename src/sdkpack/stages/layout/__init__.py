@@ -48,7 +48,7 @@ def lay_out(
         additions.add_carried(tree, blob, supplies[blob.input].whole())
     if windows:
         windows.check()
-    if bare := [supplies[b.input].name for b, intake in intakes if not intake.reading.licenses]:
+    if bare := [supplies[blob.input].name for blob in _without_license(intakes)]:
         reporter.warn(f"no licence text is where the recipe expects one in {some(bare, 3)}")
     outline = {folder for _, intake in intakes for folder in intake.reading.outline}
     components = checks.present_components(lock, tree, outline, reporter)
@@ -109,6 +109,17 @@ def _take_in(
                     supply.known.replay(tree)
                 else:
                     intake.run(members, supply.open_members)
+
+
+def _without_license(intakes: Sequence[tuple[Blob, Intake]]) -> list[Blob]:
+    """A component that comes in several packages may have its licence in only one."""
+    covered = {
+        name
+        for _, intake in intakes
+        if intake.reading.licenses
+        for name in intake.router.components
+    }
+    return [blob for blob, intake in intakes if not covered.issuperset(intake.router.components)]
 
 
 def _input(blob: Blob, size: int) -> Input:

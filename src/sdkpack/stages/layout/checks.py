@@ -49,7 +49,8 @@ def check_companion(lock: Lock, tree: Tree, component: Component) -> None:
     """Refuses one that links to another generation of a library that the tree has."""
     for path, elf in tree.elves.items() if component.companion else ():
         folder = posixpath.dirname(path)
-        if tree.entries[path].component != component.name:
+        is_its_own = tree.entries[path].component == component.name
+        if not is_its_own or folder not in lock.layout.library_folders:
             continue
         for name in elf.needed:
             ours = f"{folder}/{name.partition('.so')[0]}.so" in tree.entries
