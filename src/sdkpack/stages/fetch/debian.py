@@ -20,6 +20,8 @@ _NO_MIRROR = (
 # The security archive has the same origin, but another label and another pool.
 _IS_DEBIAN = ("Origin: Debian", "Label: Debian")
 _RELEASE_HEAD_BYTES = 4096
+# Run by root, apt would otherwise write its cache files.
+_LIST_TARGETS = ("apt-get", "indextargets", "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=")
 
 
 class DebianSource(Source):
@@ -54,7 +56,7 @@ def _apt(program: str, *arguments: str) -> list[str]:
 
 
 def _known_to_be_debian() -> list[Remote]:
-    uris = _apt("apt-get", "indextargets", "--format=$(REPO_URI)", *_IS_DEBIAN)
+    uris = _apt(*_LIST_TARGETS, "--format=$(REPO_URI)", *_IS_DEBIAN)
     return [mirror for uri in uris for mirror in _mirrors_at(uri)]
 
 
@@ -62,8 +64,8 @@ def _ask_the_sources(settings: Settings) -> list[Remote]:
     """apt knows no origins before `apt-get update`, as in a fresh container."""
     from sdkpack.stages.fetch.http import read_start  # requests is slow to import
 
-    query = ("indextargets", "--no-release-info", "--format=$(REPO_URI) $(RELEASE)")
-    for line in _apt("apt-get", *query, "Component: main"):
+    query = ("--no-release-info", "--format=$(REPO_URI) $(RELEASE)")
+    for line in _apt(*_LIST_TARGETS, *query, "Component: main"):
         uri, _, suite = line.rpartition(" ")
         for mirror in _mirrors_at(uri):
             release = Remote(f"{mirror.url}/dists/{suite}/InRelease", mirror.connection)
