@@ -9,10 +9,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from sdkpack.installer.errors import SdkpackError
+from sdkpack.installer.host import known_libraries
 from sdkpack.installer.manifest import Environment, Manifest
 from sdkpack.installer.paths import follow, parents
 
 HOLDS_A_COLON = "its path holds a colon, which a search path cannot"
+# These folders would shadow the host's C++ run time, so the loader gets them only if it has none.
+FALLBACK_PATH = "SDKPACK_FALLBACK_LIBRARIES"
+CXX_LIBRARY = "libstdc++.so.6"
 
 
 def state_prefix(sdk: str) -> str:
@@ -35,7 +39,12 @@ def activated(environment: Environment, root: Path, base: Mapping[str, str]) -> 
     def exists(folder: str) -> bool:
         return (root / folder).is_dir()
 
-    return _activated(environment, usable_root(root), base, exists, os.pathsep)
+    result = _activated(environment, usable_root(root), base, exists, os.pathsep)
+    fallbacks = [below(str(root), folder) for folder in environment.paths.get(FALLBACK_PATH, ())]
+    if fallbacks and CXX_LIBRARY not in known_libraries(base):
+        searched = [result.get("LD_LIBRARY_PATH"), *fallbacks]
+        result["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, searched))
+    return result
 
 
 def in_image(manifest: Manifest, root: str, base: Mapping[str, str]) -> dict[str, str]:

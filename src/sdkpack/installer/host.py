@@ -13,7 +13,7 @@ from sdkpack.installer.files import is_noexec
 from sdkpack.installer.manifest import Manifest
 from sdkpack.installer.versions import version_key
 
-_LIBRARY_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/lib/{}", "/usr/lib/{}")
+LIBRARY_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/lib/{}", "/usr/lib/{}")
 
 
 def host_platform() -> str:
@@ -52,7 +52,7 @@ def known_libraries(variables: Mapping[str, str]) -> dict[str, str]:
     with suppress(OSError):
         cache = Path("/etc/ld.so.cache").read_bytes().decode(errors="replace")
         cached = re.findall(r"/[!-~]*\.so[!-~]*(?=\0)", cache)
-    usual = [folder.format(f"{platform.machine()}-linux-gnu") for folder in _LIBRARY_FOLDERS]
+    usual = [folder.format(f"{platform.machine()}-linux-gnu") for folder in LIBRARY_FOLDERS]
     searched = filter(None, variables.get("LD_LIBRARY_PATH", "").split(":"))
 
     def inside(folders: Iterable[str]) -> list[str]:

@@ -2,7 +2,8 @@
 
 import shlex
 
-from sdkpack.installer.activation import HOLDS_A_COLON, below, settings
+from sdkpack.installer.activation import CXX_LIBRARY, FALLBACK_PATH, HOLDS_A_COLON, below, settings
+from sdkpack.installer.host import LIBRARY_FOLDERS
 from sdkpack.installer.manifest import Environment
 from sdkpack.installer.shells.shell import Shell, indented
 
@@ -42,6 +43,22 @@ def without_our_folders(name: str, folders: list[str], root: str) -> list[str]:
     ]
 
 
+def _add_fallbacks(folders: list[str]) -> list[str]:
+    """Only sh does this: a host with another shell has a C++ run time."""
+    usual = " ".join(folder.format('"$(uname -m)"-linux-gnu') for folder in LIBRARY_FOLDERS)
+    ours = ":".join(below("$_sdkpack_root", folder) for folder in folders)
+    return [
+        "_sdkpack_found=",
+        f"for _sdkpack_dir in {usual}; do",
+        f'  if [ -e "$_sdkpack_dir/{CXX_LIBRARY}" ]; then _sdkpack_found=1; fi',
+        "done",
+        f'if [ -z "$_sdkpack_found" ] && ! grep -qsF {CXX_LIBRARY} /etc/ld.so.cache; then',
+        f'  export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}{ours}"',
+        "fi",
+        "unset _sdkpack_found _sdkpack_dir",
+    ]
+
+
 class Posix(Shell):
     suffix = ".sh"
 
@@ -55,6 +72,8 @@ class Posix(Shell):
             ]
         for name, folders in self.environment.paths.items():
             had = f"{state}_HAD_{name}"
+            if name == "LD_LIBRARY_PATH":
+                folders = folders + self.environment.paths.get(FALLBACK_PATH, [])
             lines += [
                 *without_our_folders(name, folders, f"${state}_ROOT"),
                 f'if [ -n "$_sdkpack_list${{{had}-}}" ]; then export {name}="$_sdkpack_list"; '
@@ -79,6 +98,8 @@ class Posix(Shell):
                 lines.append(
                     f'if [ -d "{ours}" ]; then export {name}="{ours}${{{name}:+:${name}}}"; fi'
                 )
+        if fallbacks := environment.paths.get(FALLBACK_PATH):
+            lines += _add_fallbacks(fallbacks)
         return lines
 
     def take_back(self, name: str, value: str) -> list[str]:
