@@ -88,6 +88,38 @@ def test_the_devices_result_is_compared(cli, build_from, program, expected):
     assert states(result)[-1] == ("run squares.cu", "failed" if expected else "ok")
 
 
+@pytest.mark.parametrize(
+    ("compilers", "state", "fix"),
+    [
+        ({"g++": 9}, "ok", ""),
+        ({"g++": 12, "g++-9": 9}, "failed", "(`-ccbin g++-9`), or build with `--with gcc`"),
+        ({"g++": 12}, "failed", "install a compiler that it takes, or build with `--with gcc`"),
+        ({}, "skipped", "--with gcc"),
+    ],
+)
+def test_a_plain_compile_is_what_is_tried(cli, build_from, compilers, state, fix):
+    nvcc = script(
+        '[ "$1" = -ccbin ] && cxx=$2 || cxx=g++; [ "$($cxx)" -le 9 ] || exit 1; : >program'
+    )
+    tree = cli.tree(*build_from(standins.toolkit() | {"builds/cuda_nvcc/bin/nvcc": nvcc}))
+    folder = {name: script(f"echo {version}") for name, version in compilers.items()}
+    env = {"PATH": standins.write_folder(cli.folder / "programs", folder)}
+    checked = cli.json("check", tree, status=int(state == "failed"), env=env)
+    (compiled,) = (f for f in checked["findings"] if f["topic"] == "compile squares.cu")
+    assert compiled["state"] == state and fix in compiled["fix"]
+    assert not compilers or f"g++ is {compilers['g++']}" in compiled["detail"]
+    findings = cli.json("doctor", tree, env=env)["findings"]
+    (diagnosed,) = (f for f in findings if f["topic"] == "host compiler")
+    assert diagnosed["state"] == ("ok" if state == "ok" else "warning") and fix in diagnosed["fix"]
+
+
+def test_doctor_meets_headers_that_versions_do_not_show(cli, tree):
+    standins.write_folder(cli.folder / "new", {"math.h": b"#error too new a glibc"})
+    findings = cli.json("doctor", tree, env={"CPATH": cli.folder / "new"})["findings"]
+    (diagnosed,) = (f for f in findings if f["topic"] == "host compiler")
+    assert "too new a glibc" in diagnosed["detail"] and "--with gcc" in diagnosed["fix"]
+
+
 def test_sound_files_whose_needs_are_lost_or_shadowed(cli, build_from):
     (cli.folder / "libabsent.so").write_bytes(standins.library("libabsent.so"))
     needy = standins.library(
@@ -123,7 +155,8 @@ def test_bandwidth_and_a_cmake_project_build_with_the_real_nvcc(real):
 def test_the_whole_cu130_tree_and_the_cu118_bundle_pass(real):
     result = real.json(*REAL, "--check")["check"]
     assert {("libraries", "ok"), ("compile squares.cu", "ok")} <= set(states(result))
-    bundle = real.json("--sdk", "cu118", "--format", "bundle")["artifacts"][0]["path"]
-    sh(bundle, "--prefix", real.folder / "p")
+    made = real.json("--sdk", "cu118", "--with", "gcc", "--format", "bundle")
+    sh(made["artifacts"][0]["path"], "--prefix", real.folder / "p")
     result = json.loads(sdkctl(real.folder / "p", "check", "--json").stdout)
     assert states(result)[:2] == [("files", "ok"), ("libraries", "ok")]
+    assert ("compile squares.cu", "ok") in states(result)

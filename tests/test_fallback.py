@@ -5,8 +5,14 @@ import os
 from pathlib import Path
 
 import pytest
-from support import standins
+from support import registries, standins
 from support.servers import answer
+
+from sdkpack.api import Request, Settings
+from sdkpack.api.fallback import choose
+from sdkpack.api.planning import prepare
+from sdkpack.api.site import Site
+from sdkpack.stages.fetch.reach import Reach
 
 CUDART = ("--sdk", "cu118", "--components", "nvrtc")
 
@@ -73,6 +79,77 @@ def test_asking_for_wheels_is_not_degraded(cli, wheel):
 def test_no_fallback_when_a_named_component_would_be_lost(cli, wheel, unreachable):
     message = cli.refuses(1, "--sdk", "cu118", "--components", "nvcc", *unreachable)
     assert "cannot be reached" in message and "no nvcc" in message
+    assert "--mirror" in message and "--installer" in message
+
+
+def test_a_profile_that_needs_nvcc_names_what_each_source_lacks(cli, wheel, unreachable):
+    message = cli.refuses(1, "--sdk", "cu118", *unreachable)
+    assert "wheels: it has no " in message and "conda: it has no nvcc" in message
+    assert "debian: " in message and not cli.cached()
+
+
+@pytest.fixture
+def with_debian(cli, vendor, unreachable):
+    """The arguments for a release of which only the vendor and Debian have anything."""
+    file = {"source": "installer", "input": "toolkit", "container": "makeself"}
+    file |= {"url": f"{vendor.server.url}/cuda.run", **standins.pin(vendor.runfile)}
+    rows = registries.debian_rows(cli.folder / "mirror")
+    standins.write_table(cli.folder / "meta/cuda/11.2.9.toml", file, *rows)
+    mirror = ("--mirror", f"debian={cli.folder / 'mirror'}")
+    return ("--sdk", "cuda-11.2.9", "--components", "nvcc", *unreachable, *mirror)
+
+
+def test_a_source_with_the_compiler_is_announced_and_not_degraded(cli, with_debian):
+    done = cli(*with_debian, "--format", "tree", "--json")
+    announcement = done.stderr[: done.stderr.index("Fetching")]
+    assert "falling back to Debian's" in announcement and "kB to download" in announcement
+    result = json.loads(done.stdout)
+    assert (result["source"], result["degraded"], result["fallback"]) == ("debian", False, True)
+    assert cli.json("--lock", result["lock"], "--format", "tar")["fallback"]
+    assert not cli.json(*with_debian, "--format", "tree", "--source", "debian")["fallback"]
+
+
+@pytest.mark.parametrize("kind", ["conda", "tar"])
+def test_any_fallback_is_published_only_with_consent(cli, with_debian, kind):
+    def made(*more):
+        result = cli.json(*with_debian, "--format", kind, *more)
+        return result["channel"] or result["artifacts"][0]["path"]
+
+    command = ("publish", made(), "--to", "share")
+    assert "--allow-degraded" in cli(*command, status=1).stderr
+    assert not list(cli.folder.glob("share/**/*.*"))
+    cli(*command, "--allow-degraded")
+    cli("publish", made("--source", "debian", "--out", "named"), *command[2:])
+
+
+@pytest.mark.parametrize(
+    ("request_", "source", "degraded"),
+    [
+        (Request(sdk="cu118"), "debian", False),
+        (Request(sdk="cu118", components=["runtime"]), "wheels", True),
+        (Request(sdk="cu124", with_=["nccl"]), "conda", False),
+        (Request(sdk="cu124", components=["cublas"]), "wheels", True),
+        (Request(sdk="cu128", components=["nvcc"]), "conda", False),
+        (Request(sdk="cu130"), "wheels", True),
+    ],
+)
+def test_the_order_in_the_real_tables(monkeypatch, tmp_path, request_, source, degraded):
+    def only_the_vendor_is_lost(_, blobs):
+        return "it is lost" if any(blob.url for blob in blobs) else None
+
+    monkeypatch.setattr(Reach, "why_unavailable", only_the_vendor_is_lost)
+    monkeypatch.setattr(Reach, "first_absent", lambda *_: None)
+    site = Site(Settings(cache=tmp_path))
+    lock = choose(prepare(request_, site, standins.sha256), site, is_built=lambda _: False).lock
+    assert (lock.source, lock.degraded, lock.is_fallback) == (source, degraded, True)
+
+
+def test_no_registry_within_reach(cli, closed_port):
+    env = {"PIP_INDEX_URL": closed_port, "PIP_EXTRA_INDEX_URL": "", "PIP_FIND_LINKS": ""}
+    message = cli.refuses(1, "--sdk", "cu130", env=env | {"PIP_CONFIG_FILE": os.devnull})
+    assert "no other source will do" in message
+    assert "wheels: pip cannot get" in message and "out of reach" in message
+    assert "conda: " in message and not cli.cached()
 
 
 def test_no_fallback_under_source_or_lock(cli, wheel, unreachable):

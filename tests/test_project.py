@@ -13,6 +13,7 @@ MAPPED = ("extractors/", "meta/", "recipes/")
 
 def test_two_first_runs_at_once(cli, clone, local):
     cli.command = [sys.executable, str(clone / "build.py")]
+    cli.env["PIP_USER"] = "true"  # the user's pip settings must not misplace the install
     finished = [cli.finish(process) for process in [cli.start(*local), cli.start("list")]]
     assert sum("Preparing" in done.stderr for done in finished) == 1
     assert cli.json(*local)["reused"]

@@ -34,7 +34,7 @@ def test_windows_wheels_run_under_wine(real, wine):
         *WINDOWS_NVCC, "--source", "wheels", "--format", "zip", "--compression", "fast"
     )["artifacts"]
     run("unzip", "-q", made["path"], "-d", real.folder / "x")
-    assert_runs(wine, real.folder / "x/cuda-13.0.2")
+    assert_runs(wine, real.folder / "x/cuda-13.0.3")
 
 
 @pytest.mark.parametrize("with_7zip", [True, False])

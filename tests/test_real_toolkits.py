@@ -12,9 +12,11 @@ from harness import default_work, peer
 from standin import full_size_runfile
 from support import cuda, roots, standins
 from support.bundles import sdkctl, sh
-from support.programs import run, shell
+from support.programs import need, run, shell
 
 from sdkpack.installer.locking import locked
+
+CU118_WHEELS = ("--sdk", "cu118", "--source", "wheels")
 
 
 def in_tree(tree):
@@ -41,10 +43,44 @@ def test_wheels_for_another_platform(real):
     assert "AArch64" in run("readelf", "-h", tree / "lib64/libnvjpeg.so").stdout
 
 
+def test_cmake_finds_a_toolkit_that_has_no_nvcc(real):
+    tree = real.tree("--sdk", "cu130", "--source", "wheels", "--components", "cudart")
+    assert json.loads((tree / "version.json").read_text())["cuda"]["version"] == "13.0.3"
+    text = """
+        project(a C)
+        find_package(CUDAToolkit 13.0 REQUIRED)
+        message(${CUDAToolkit_VERSION})
+    """
+    project = standins.write_folder(real.folder / "project", {"CMakeLists.txt": text.encode()})
+    need("cmake")
+    script = 'cd "$1"; cmake -B build "-DCUDAToolkit_ROOT=$CUDA_HOME" 2>&1'
+    assert "\n13.0.3\n" in in_tree(tree)(script, project)
+
+
 @pytest.mark.slow
-def test_the_main_job(real, client):
-    result = real.json("--sdk", "cu118")
-    assert result["degraded"] and "nvcc" in result["lacks"]
+@pytest.mark.parametrize(
+    ("arguments", "source", "compiler", "library"),
+    [
+        (("--sdk", "cu118"), "debian", "g++-11", "-lcudnn"),
+        (("--sdk", "cu124", "--with", "nccl"), "conda", "g++", "-lnccl"),
+    ],
+)
+def test_the_main_job(real, arguments, source, compiler, library):
+    result = real.json(*arguments)
+    assert (result["source"], result["degraded"]) == (source, False)
+    (bundle,) = (item["path"] for item in result["artifacts"] if item["format"] == "bundle")
+    sh(bundle, "--prefix", real.folder / "p")
+    (real.folder / "blas.cu").write_text(cuda.CUBLAS)
+    script = 'cd "$1"; shift; nvcc blas.cu -lcublas -lcudnn "$@" && ./a.out'
+    activated = in_tree(real.folder / "p/current")
+    said = activated(script, real.folder, "-ccbin", need(compiler), library)
+    assert said == f"cuBLAS {result['version'][:2]}, cuDNN 91002\n"
+
+
+@pytest.mark.slow
+def test_the_libraries_alone_are_from_wheels(real, client):
+    result = real.json("--sdk", "cu118", "--components", "runtime", "--format", "conda")
+    assert result["degraded"] and result["source"] == "wheels"
     client("create", real.folder / "env", real.dist / "channel", "sdkpack-cuda")
     libraries = ("libcublas.so.11", "libcudnn.so.9", "libnvrtc.so.11.2")
     output = client.activated(
@@ -104,7 +140,7 @@ def test_a_package_past_the_zip_limits(cli, build_from, client, mebibytes):
 @pytest.mark.slow
 @pytest.mark.parametrize("make_root", [roots.busybox_root, roots.minbase_root])
 def test_the_real_bundle_on_a_bare_host(real, make_root):
-    bundle = Path(real.json("--sdk", "cu118", "--format", "bundle")["artifacts"][0]["path"])
+    bundle = Path(real.json(*CU118_WHEELS, "--format", "bundle")["artifacts"][0]["path"])
     root, opt = make_root(real.folder / "root"), real.folder / "opt"
     opt.mkdir()
     roots.make_loader(real.dist / "load")
@@ -126,7 +162,7 @@ def test_the_real_bundle_on_a_bare_host(real, make_root):
 @pytest.mark.slow
 def test_a_real_cudnn_update_carries_no_cuda_file(real, record_property):
     old, new = (
-        real.json("--sdk", "cu118", "--with", f"cudnn={version}", "--format", "bundle")
+        real.json(*CU118_WHEELS, "--with", f"cudnn={version}", "--format", "bundle")
         for version in ("9.10.1", "9.10.2")
     )
     root, manifest = real.folder / "p", Path(new["sidecars"][0]["path"])

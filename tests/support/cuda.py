@@ -43,6 +43,25 @@ for used in $found $(ldd host | awk '/libcudart/ {print $3}'); do
 done
 """
 
+CUBLAS = """
+#include <cstdio>
+#include <cublas_v2.h>
+#include <cudnn.h>
+#include <thrust/device_vector.h>
+int main(int argc, char **) {
+  int major = 0;
+  cublasGetProperty(MAJOR_VERSION, &major);
+  std::printf("cuBLAS %d, cuDNN %zu\\n", major, cudnnGetVersion());
+  if (argc > 1) {  // needs a device
+    thrust::device_vector<float> values(8, 1);
+    cublasHandle_t handle;
+    float sum;
+    cublasCreate(&handle);
+    return cublasSasum(handle, 8, values.data().get(), 1, &sum);
+  }
+}
+"""
+
 LOAD = """
 import ctypes, os, sys
 cublas, cudnn, nvrtc = (ctypes.CDLL(name) for name in sys.argv[1:])
