@@ -114,3 +114,9 @@ def test_ssl_verify_and_a_client_certificate(
     }
     said = cli(*fetching, env=at_home(files) | {"SDKPACK_MIRROR": None}, status=status).stderr
     assert ("certificate" in said) == bool(status) and "Warning" not in said
+
+
+def test_wrong_yaml_is_located(cli, at_home, fetching):
+    env = at_home({".condarc": "channels:\n\t- s3cret"})
+    message = cli.refuses(2, *fetching, env=env)
+    assert "line 2, column 1" in message and "s3cret" not in message

@@ -104,7 +104,12 @@ def _read(path: Path) -> tuple[dict[str, Any], list[str]]:
         msgspec.convert(own, Condarc)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path} is not a valid .condarc: {error}", "Correct it.") from None
-    except (yaml.YAMLError, TypeError, ValueError, RecursionError):
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
         # The parser's message would quote the file, which may hold a token.
-        raise UsageError(f"{path} is not a valid .condarc", "Correct it.") from None
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise UsageError(
+            f"{path} is not a valid .condarc: its YAML is wrong{where}",
+            "Correct it. Each setting is `NAME: VALUE`, indented with plain spaces.",
+        ) from None
     return own, _FINAL.findall(text)
