@@ -1,12 +1,15 @@
 """`--source debian`, with the real apt's settings and stand-in packages."""
 
 import json
+import os
 
 import pytest
 from support import registries, standins
 from support.bundles import snapshot
 from support.programs import need, run
 from support.servers import answer, basic, serve
+
+from sdkpack import api
 
 NVCC = ("--sdk", "cu112", "--source", "debian", "--components", "nvcc")
 DEBIAN = b"Origin: Debian\nLabel: Debian\nSuite: stable\n"
@@ -144,3 +147,18 @@ def test_the_runtime_profile_does_not_fetch_headers_and_static_libraries(cli):
     plan = cli.json("--sdk", "cu118", "--source", "debian", "--components", "runtime", "--dry-run")
     names = {file["filename"].partition("_")[0] for file in plan["files"]}
     assert "libcublas11" in names and "nvidia-cuda-dev" not in names
+
+
+def test_debians_mirror_and_those_of_urls_do_not_replace_each_other(monkeypatch):
+    vendor, debian = ("https://vendor.example", "http://a.example"), ("debian", "http://b.example")
+    for variable, option in ((vendor, debian), (debian, vendor)):
+        monkeypatch.setenv("SDKPACK_MIRROR", "=".join(variable))
+        settings = api.load_settings(os.devnull, mirrors=["=".join(option)])
+        assert list(settings.mirrors) == [option, variable]
+    settings = api.load_settings(os.devnull, mirrors=["debian=http://c.example"])
+    assert list(settings.mirrors) == [("debian", "http://c.example")]
+
+
+def test_a_folder_that_is_no_mirror_is_not_blamed_on_debian(cli, mirror):
+    message = cli.refuses(1, *NVCC, "--format", "tree", "--mirror", "debian=mistyped")
+    assert f"there is no folder {cli.folder / 'mistyped'}" in message

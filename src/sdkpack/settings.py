@@ -48,15 +48,24 @@ def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
     if path := _settings_file(config):
         document = {key.lower().replace("-", "_"): item for key, item in read_toml(path).items()}
         check_format(document.get("format", FORMAT), FORMAT, path)
-        values |= _values(convert(document, _Layer, path), path.absolute().parent, path)
+        _override(values, _values(convert(document, _Layer, path), path.absolute().parent, path))
     for variable, layer in _variables():
-        values |= _values(convert(layer, _Layer, variable), Path.cwd(), variable)
+        _override(values, _values(convert(layer, _Layer, variable), Path.cwd(), variable))
     plain = msgspec.to_builtins(given, enc_hook=os.fspath)
-    values |= _values(convert(plain, _Layer, "options"), Path.cwd(), "--mirror")
+    _override(values, _values(convert(plain, _Layer, "options"), Path.cwd(), "--mirror"))
     settings = Settings(**values)
     if settings.ca_file and not settings.ca_file.is_file():
         raise UsageError(f"the CA file {settings.ca_file} does not exist", "Check the path.")
     return settings
+
+
+def _override(values: dict[str, Any], later: dict[str, Any]) -> None:
+    """Debian's mirrors and those of URLs count as two settings, so that neither drops the other."""
+    kinds = {old == _NAMED_MIRROR for old, _ in later.get("mirrors", ())}
+    kept = [pair for pair in values.get("mirrors", ()) if (pair[0] == _NAMED_MIRROR) not in kinds]
+    values.update(later)
+    if kinds:
+        values["mirrors"] = [*later["mirrors"], *kept]
 
 
 def _settings_file(config: Path | str | None) -> Path | None:

@@ -48,7 +48,7 @@ def require_packages(lock: Lock, at_hand: Collection[str], site: Site) -> None:
         raise SdkpackError(
             f"cannot fetch {blob.filename}: {why}",
             f"Try another mirror, or get {by_hand(blob)} by hand and pass it to `sdkpack import`. "
-            f"{blob.advice}".strip(),
+            f"Others may be missing too; --dry-run lists all. {blob.advice}".strip(),
         )
 
 

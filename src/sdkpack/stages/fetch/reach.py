@@ -75,6 +75,9 @@ class Reach:
             # Some caching proxies answer HEAD only for what they hold already.
             elif not all(probe(place, self._settings, verb).absent for verb in ("HEAD", "GET")):
                 return None
+        named = (new for old, new in self._settings.mirrors if old == blob.via and "://" not in new)
+        if lost := next((folder for folder in named if not Path(folder).is_dir()), None):
+            return f"there is no folder {lost}"
         shown = places[0] if isinstance(places[0], Path) else redact(places[0].url)
         return f"the mirror does not have {shown}"
 
