@@ -8,7 +8,7 @@ import pytest
 from harness import default_work
 from support import cuda, roots, standins
 from support.bundles import Made, sdkctl, sh
-from support.programs import run, shell
+from support.programs import run, shell, unavailable
 
 SOURCES = {
     "host.cu": b"""
@@ -132,6 +132,38 @@ def test_cmake_takes_it_with_no_setting(tmp_path, tree):
     assert shell(script, tree, project) == "compiled by 13.0\ncudaSuccess\n"
     for name in ("kernel", "host"):
         assert b"conda-forge gcc" in (project / "build" / name).read_bytes()
+
+
+def test_a_library_of_the_host_and_a_sanitizer_as_the_manual_says(tmp_path, tree):
+    source = b"""
+        #include <memory>
+        #include <zlib.h>
+        int main() { auto one = std::make_shared<int>(*zlibVersion()); return !*one; }
+    """
+    project = b"""
+        cmake_minimum_required(VERSION 3.18)
+        project(z CXX)
+        find_package(ZLIB REQUIRED)
+        add_executable(z z.cpp)
+        target_link_libraries(z ZLIB::ZLIB)
+    """
+    script = """
+        set -e; . "$1/activate.sh"; cd "$2"
+        export CXXFLAGS="-idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu"
+        g++ $CXXFLAGS z.cpp /usr/lib/x86_64-linux-gnu/libz.so -o direct
+        ./direct
+        cmake -B build -DCMAKE_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu
+        cmake --build build
+        build/z
+        echo 'int main() {}' | g++ -xc++ - -fsanitize=address -static-libasan
+    """
+    if not Path("/usr/lib/x86_64-linux-gnu/libz.so").exists():
+        unavailable("zlib1g-dev is not installed")
+    shell(
+        script, tree, standins.write_folder(tmp_path, {"z.cpp": source, "CMakeLists.txt": project})
+    )
+    for program in ("direct", "build/z"):
+        assert "libz.so.1" in run("readelf", "-d", tmp_path / program).stdout
 
 
 def test_it_is_a_component_with_its_licence(builder, result, tree):
