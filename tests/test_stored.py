@@ -41,7 +41,9 @@ def test_a_lock_gives_the_files_of_its_bundle(site):
     tree = site.tree("--lock", "lock.json", "--cache", "cache", "--offline")
     site("install", "bundle.sh", "--prefix", "p")
     ours, stored = snapshot(tree), snapshot((site.folder / "p/current").resolve())
-    assert ours.keys() == stored.keys() and ours["lib/libacme.so.1"] == stored["lib/libacme.so.1"]
+    for_other_shells = {f"{de}activate.{x}" for de in ("", "de") for x in ("csh", "fish", "ps1")}
+    assert ours.keys() == stored.keys() | for_other_shells
+    assert ours["lib/libacme.so.1"] == stored["lib/libacme.so.1"]
 
 
 def test_a_bundle_its_patch_and_its_manifest(site):
