@@ -71,6 +71,8 @@ def test_conda_packages_are_those_of_the_right_cuda_line(cli):
     indexes = {"linux-64/repodata.json": {"packages": rows}, "noarch/repodata.json": {}}
     standins.write_folder(channel, {name: json.dumps(i).encode() for name, i in indexes.items()})
     cli.env["CONDA_CHANNEL_ALIAS"] = channel.parent.as_uri()
+    message = cli.refuses(1, "catalog", "--sdk", "cuda-98.0.0", "--source", "conda", *TABLES)
+    assert "has no cuda-toolkit 98.0.0.*; it has 99.0.0" in message
     cli("catalog", "--sdk", "cuda-99.0.0", "--source", "conda", *TABLES)
     assert {row["input"]: row["sha256"] for row in rows_of(cli, "cuda/99.0.0")} == {
         "cuda_nvrtc": rows["cuda-nvrtc-99.0.5-0.tar.bz2"]["sha256"],

@@ -16,6 +16,7 @@ from sdkpack.installer.text import printable
 
 MAX_KEPT_BYTES = 16 << 20
 _GRACE_S = 2
+_MAX_LINE = 300
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Ran:
     def last_words(self) -> str:
         lines = [line.strip() for line in self.output.splitlines() if line.strip()]
         telling = [line for line in lines if "error" in line.lower()][:1] or lines[-1:]
-        return printable("".join(telling))[:300]
+        text = printable("".join(telling))
+        return text if len(text) <= _MAX_LINE else f"{text[:_MAX_LINE].rsplit(' ', 1)[0]} ..."
 
     def told(self, name: str) -> str:
         return f"{name} {self.problem}: {self.last_words}".removesuffix(": ")

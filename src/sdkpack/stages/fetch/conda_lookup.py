@@ -12,6 +12,7 @@ import rattler
 
 from sdkpack.catalog import expand
 from sdkpack.catalog.recipes import CondaNames
+from sdkpack.installer.errors import some
 from sdkpack.installer.workspace import workspace
 from sdkpack.model import IntegrityError, Reporter
 from sdkpack.model.sources import NotInRegistryError
@@ -75,8 +76,10 @@ def look_up_packages(
     specs = [expand(spec, variables) for spec in names.roots]
     for spec in specs:
         if not best(spec):
+            versions = dict.fromkeys(str(r.version) for r in index.newest_first(_name_in(spec)))
             raise NotInRegistryError(
-                f"{names.channel} has no {spec}", "If this is a partial mirror, add it there."
+                f"{names.channel}, as this host reaches it, has no {spec}; "
+                f"it has {some(list(versions), 12)}"
             )
     chosen: dict[str, Record] = {}
     for spec in specs:  # it grows
