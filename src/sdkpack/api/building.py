@@ -105,6 +105,7 @@ def decide(request: Request, site: Site) -> Build | Task:
     """The earlier build if nothing has changed since, or else what is to be done."""
     out = Path(request.out).absolute()
     prepared = prepare(request, site, partial(memos.sha256_of, site.cache), site.cache)
+    emit.emitters_for(prepared.plan)  # an impossible format is refused before the network is asked
     chosen = choose(prepared, site, is_built=lambda plan: bool(_earlier_build(plan, out, site)))
     announce(chosen.lock, request, site)
     earlier, runtime, skipped = _earlier_build(chosen, out, site), None, {}
