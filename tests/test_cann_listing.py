@@ -26,7 +26,7 @@ ONLY_THEIRS = {
     "contents that no list names": r"(python/site-packages|tools/hccl_test)/.*|.*/lib64/\w+\.o",
 }
 ONLY_OURS = {
-    "activation": r"(de)?activate\.sh|set_env\.sh|modulefiles(/.*)?",
+    "activation": r"(de)?activate\.(sh|csh|fish|ps1)|set_env\.sh|modulefiles(/.*)?",
     "manifest and licences": r"sdkpack-manifest\.json|licenses(/.*)?",
     "links to every part's libraries": r"(atc|fwkacllib)/(lib64|data)/.*|compiler/lib64/libhcom_.*",
     "listed scripts that the vendor deletes": r"toolkit/script/(run_toolkit_)?install\.sh",
