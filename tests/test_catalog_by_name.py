@@ -1,6 +1,5 @@
 """`catalog` by name, with the real pip on a folder of wheels and a channel in a folder."""
 
-import json
 import os
 import tomllib
 
@@ -67,9 +66,7 @@ def test_conda_packages_are_those_of_the_right_cuda_line(cli):
         ("cuda-nvrtc", "99.1.0", ["cuda-version >=99.1,<99.2"]),
         ("cuda-nvrtc-dev", "99.0.5", ["cuda-version >=99.0,<99.1"]),
     ]
-    rows = dict(registries.conda_package(channel, *package) for package in packages)
-    indexes = {"linux-64/repodata.json": {"packages": rows}, "noarch/repodata.json": {}}
-    standins.write_folder(channel, {name: json.dumps(i).encode() for name, i in indexes.items()})
+    rows = registries.conda_channel(channel, packages)
     cli.env["CONDA_CHANNEL_ALIAS"] = channel.parent.as_uri()
     message = cli.refuses(1, "catalog", "--sdk", "cuda-98.0.0", "--source", "conda", *TABLES)
     assert "has no cuda-toolkit 98.0.0.*; it has 99.0.0" in message

@@ -64,13 +64,8 @@ def test_conda_lock(channel, project):
 def test_a_solve_keeps_cuda_version_and_gcc_in_step(cli, local, client):
     ours, theirs = Path(cli.json(*local, "--format", "conda")["channel"]), cli.folder / "theirs"
     offered = {"cuda-version": ("11.7", "11.8", "13.2"), "gcc_impl_linux-64": ("11.4.0", "12.1.0")}
-    rows = dict(
-        registries.conda_package(theirs, name, version)
-        for name, versions in offered.items()
-        for version in versions
-    )
-    indexes = {"linux-64/repodata.json": {"packages": rows}, "noarch/repodata.json": {}}
-    standins.write_folder(theirs, {name: json.dumps(i).encode() for name, i in indexes.items()})
+    packages = [(name, version, []) for name, versions in offered.items() for version in versions]
+    registries.conda_channel(theirs, packages)
     specs = ("-c", theirs.as_uri(), "sdkpack-cuda", *offered, "--dry-run", "--json")
     solved = client("create", cli.folder / "env", ours, *specs)
     linked = json.loads(solved.stdout)["actions"]["LINK"]

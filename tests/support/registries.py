@@ -1,5 +1,7 @@
 """Stand-ins for the packages of a Debian mirror and a conda channel."""
 
+import json
+
 from support import standins
 from support.standins import EULA, Link, program
 from support.system_packages import make_deb
@@ -48,7 +50,15 @@ def debian_rows(mirror):
     return rows
 
 
-def conda_package(channel, name, version, depends=()):
+def conda_channel(channel, packages):
+    """Fills the folder `channel` with these (name, version, depends); gives the index's rows."""
+    rows = dict(_conda_package(channel, *package) for package in packages)
+    indexes = {"linux-64/repodata.json": {"packages": rows}, "noarch/repodata.json": {}}
+    standins.write_folder(channel, {name: json.dumps(i).encode() for name, i in indexes.items()})
+    return rows
+
+
+def _conda_package(channel, name, version, depends):
     """Writes it into the folder `channel`; gives its file's name and its row of the index."""
     (channel / "linux-64").mkdir(parents=True, exist_ok=True)
     path = channel / f"linux-64/{name}-{version}-0.tar.bz2"
