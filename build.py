@@ -68,11 +68,11 @@ def install(extra: str) -> None:
 
 
 def prepare(extra: str) -> None:
-    # The installer package needs only the standard library, so it works before .venv does.
+    # The base package needs only the standard library, so it works before .venv does.
     sys.path.insert(0, os.path.join(ROOT, "src"))
     from pathlib import Path
 
-    from sdkpack.installer.locking import locked
+    from sdkpack.base.locks import locked
 
     try:
         with locked(Path(VENV + ".lock")):

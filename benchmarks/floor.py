@@ -7,9 +7,9 @@ from pathlib import Path
 
 from harness import CORES
 
+from sdkpack.base.files import hash_file
 from sdkpack.extractors.makeself import MakeselfExtractor
 from sdkpack.extractors.zip import ZipExtractor
-from sdkpack.installer.files import hash_file
 from sdkpack.model import Chunk, Members
 from sdkpack.stages.emit.compressors import Zstd
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import SDKPACK, Measure, measure, parse_options, print_table, take_turns, warm
 from standin import full_size_runfile
 
-from sdkpack.installer.files import hash_file
+from sdkpack.base.files import hash_file
 
 _STEP = 1 << 20
 

@@ -20,12 +20,12 @@ from hypothesis import strategies as st
 from support import standins
 from support.programs import need, run
 
+from sdkpack.base.locks import locked, try_lock
+from sdkpack.base.paths import clean_path, follow
 from sdkpack.extractors.cksum import Cksum
 from sdkpack.extractors.compression import decompressed
 from sdkpack.extractors.makeself_header import parse_header
 from sdkpack.extractors.tar import tar_members
-from sdkpack.installer.locking import locked, try_lock
-from sdkpack.installer.paths import clean_path, follow
 from sdkpack.installer.writer import EPOCH, TreeWriter
 from sdkpack.model import SdkpackError, zstd
 from sdkpack.stages.emit.tar_writer import TarWriter

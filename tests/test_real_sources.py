@@ -10,7 +10,7 @@ from standin import full_size_runfile
 from support import cuda, standins, windows
 from support.programs import CondaClient, run, shell
 
-from sdkpack.installer.locking import locked
+from sdkpack.base.locks import locked
 from sdkpack.installer.packages import read_info
 
 WINDOWS_NVCC = ("--sdk", "cu130", "--platform", "win-64", "--components", "nvcc")

@@ -14,7 +14,7 @@ from support import cuda, roots, standins
 from support.bundles import sdkctl, sh
 from support.programs import need, run, shell
 
-from sdkpack.installer.locking import locked
+from sdkpack.base.locks import locked
 
 CU118_WHEELS = ("--sdk", "cu118", "--source", "wheels")
 

@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sdkpack import plugins
-from sdkpack.installer.files import human_size
-from sdkpack.installer.text import printable
+from sdkpack.base.files import human_size
+from sdkpack.base.text import printable
 from sdkpack.model import Extractor, IntegrityError, Members, SdkpackError
 
 HEAD_BYTES = 64 << 10

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sdkpack.installer.errors import suggest
+from sdkpack.base.errors import suggest
 from sdkpack.model import Emitter, Executor, Extractor, Publisher, SdkpackError, Source, UsageError
 
 if TYPE_CHECKING:

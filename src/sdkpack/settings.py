@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 import platformdirs
 
-from sdkpack.installer.errors import UsageError, check_format
+from sdkpack.base.errors import UsageError, check_format
 from sdkpack.model.documents import Count, Record, convert, read_toml
 from sdkpack.model.settings import MAX_JOBS, MatrixEntry, Settings, listed
 

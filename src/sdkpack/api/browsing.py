@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from sdkpack.api.site import Site
+from sdkpack.base.host import host_platform
 from sdkpack.catalog import Release, alias_of
-from sdkpack.installer.host import host_platform
 from sdkpack.model import Blob
 from sdkpack.model.platforms import platform_named
 from sdkpack.settings import Settings

@@ -13,11 +13,11 @@ from sdkpack.api.fallback import choose, require_packages
 from sdkpack.api.making import Task, make, make_while_fetching, space_for
 from sdkpack.api.planning import announce, prepare
 from sdkpack.api.site import Site
+from sdkpack.base.errors import some
+from sdkpack.base.files import hash_file, require_space
+from sdkpack.base.workspace import workspace
 from sdkpack.installer.channel import CHANNEL_FOLDER
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import hash_file, require_space
 from sdkpack.installer.signatures import sign
-from sdkpack.installer.workspace import workspace
 from sdkpack.model import Artifact, Lock, Plan, Reporter, Request
 from sdkpack.model.lock import read_lock
 from sdkpack.model.plan import BUNDLE

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sdkpack.api.site import Site
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import hash_file
+from sdkpack.base.errors import some
+from sdkpack.base.files import hash_file
 from sdkpack.model import Blob, IntegrityError, SdkpackError, UsageError
 from sdkpack.model.emitting import Runtime
 from sdkpack.stages.emit import runtime

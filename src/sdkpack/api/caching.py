@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from sdkpack.api.site import Site
+from sdkpack.base.files import hash_file
 from sdkpack.containers import blaming, extractor_for
-from sdkpack.installer.files import hash_file
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
 from sdkpack.model.lock import read_lock
 from sdkpack.settings import Settings

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
+from sdkpack.base.files import walk
+from sdkpack.base.paths import clean_path, follow
+from sdkpack.base.workspace import workspace
 from sdkpack.containers import blaming, members_of, within_limits
 from sdkpack.installer.manifest import CARRIED_FOLDER
-from sdkpack.installer.paths import clean_path, follow
-from sdkpack.installer.verify import walk
-from sdkpack.installer.workspace import workspace
 from sdkpack.installer.writer import normal_mode
 from sdkpack.model import (
     Blob,

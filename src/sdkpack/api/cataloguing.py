@@ -10,15 +10,16 @@ import msgspec
 
 from sdkpack.api.registry_additions import companions, from_registry
 from sdkpack.api.site import Site
+from sdkpack.base.errors import some, suggest
+from sdkpack.base.files import replace_file
+from sdkpack.base.streams import read_head, read_span, sha256_and_md5
+from sdkpack.base.text import decode, read_limited
 from sdkpack.catalog.additions import Addition, from_manifest, named_like, plain_version
 from sdkpack.catalog.apt import apt_files, read_apt_index, wheels_beside
 from sdkpack.catalog.redist import parse_redist
 from sdkpack.catalog.tables import KEY_FIELDS, File
 from sdkpack.containers import blaming, extractor_for
-from sdkpack.installer.errors import some, suggest
-from sdkpack.installer.files import read_head, read_span, replace_file, sha256_and_md5
 from sdkpack.installer.manifest import VERSION_PATTERN
-from sdkpack.installer.text import decode, read_limited
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert
 from sdkpack.model.platforms import platform_named

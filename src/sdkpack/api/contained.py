@@ -15,13 +15,13 @@ from typing import Any
 import sdkpack
 from sdkpack.api.building import fetch
 from sdkpack.api.site import Site
+from sdkpack.base.errors import IntegrityError, UsageError
+from sdkpack.base.host import host_platform
+from sdkpack.base.text import last_line
+from sdkpack.base.versions import version_key
+from sdkpack.base.workspace import workspace
 from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
-from sdkpack.installer.errors import IntegrityError, UsageError
-from sdkpack.installer.host import host_platform
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.installer.text import last_line
-from sdkpack.installer.versions import version_key
-from sdkpack.installer.workspace import workspace
 from sdkpack.model import Reporter, Request, SdkpackError
 from sdkpack.network.redact import redact
 from sdkpack.settings import Settings

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sdkpack.api.examining import existing
 from sdkpack.api.site import Site
+from sdkpack.base.text import decode, read_limited
 from sdkpack.installer.bundle import open_bundle
 from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, parse_manifest
 from sdkpack.installer.proof import facts
@@ -13,7 +14,6 @@ from sdkpack.installer.proof.findings import Findings
 from sdkpack.installer.proof.installed import Installed
 from sdkpack.installer.proof.needs import Needs, needs_of
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.installer.text import decode, read_limited
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.model.lock import read_lock
 from sdkpack.settings import Settings

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.api.site import Site
+from sdkpack.base.files import hash_file
+from sdkpack.base.streams import hash_chunks, read_head
 from sdkpack.containers import blaming, extractor_for, members_of
 from sdkpack.images.archive import is_image, read_image
 from sdkpack.installer.bundle import open_bundle, verify_bundle
 from sdkpack.installer.channel import INDEX_NAME, verify_channel
-from sdkpack.installer.files import hash_chunks, hash_file, read_head
 from sdkpack.installer.lifecycle import verify_prefix
 from sdkpack.installer.manifest import (
     MANIFEST_NAME,

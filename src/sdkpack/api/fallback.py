@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection
 
 from sdkpack.api.planning import Prepared
 from sdkpack.api.site import Site
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import human_size
+from sdkpack.base.errors import some
+from sdkpack.base.files import human_size
 from sdkpack.model import Blob, Lock, Plan, SdkpackError, UsageError
 from sdkpack.stages.fetch.channel_index import as_last_pinned
 from sdkpack.stages.fetch.fetcher import by_hand

@@ -9,10 +9,10 @@ import msgspec
 
 from sdkpack.api.given_folders import bare_name, named_in_tables
 from sdkpack.api.site import Site
+from sdkpack.base.errors import some
+from sdkpack.base.files import hash_file
+from sdkpack.base.paths import clean_path
 from sdkpack.containers import blaming, extractor_for, members_of
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import hash_file
-from sdkpack.installer.paths import clean_path
 from sdkpack.model import Blob, IntegrityError, Lock, UsageError
 from sdkpack.model.layout import Assembly, Install
 from sdkpack.model.patterns import matches

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sdkpack.api.site import Site
+from sdkpack.base.versions import release_key
 from sdkpack.catalog import Pin
-from sdkpack.installer.versions import release_key
 from sdkpack.model import Lock
 
 # Vendors offer one package in several wrappers.

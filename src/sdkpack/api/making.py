@@ -11,7 +11,7 @@ from sdkpack.api.reusing import Earlier
 from sdkpack.api.site import Site
 from sdkpack.api.supplies import arriving_supply, whole_supply
 from sdkpack.api.vendor_signatures import check_vendor_signatures
-from sdkpack.installer.files import explain_full_disk, require_space
+from sdkpack.base.files import explain_full_disk, require_space
 from sdkpack.model import Job, Plan, SdkpackError, Staged
 from sdkpack.model.emitting import Runtime
 from sdkpack.model.reusing import ChangedError, Kept

@@ -4,9 +4,9 @@ import dataclasses
 from pathlib import Path
 
 from sdkpack import plugins
+from sdkpack.base.errors import some, suggest
+from sdkpack.base.text import words
 from sdkpack.images.archive import identity
-from sdkpack.installer.errors import some, suggest
-from sdkpack.installer.text import words
 from sdkpack.model import Lock, Plan, Request, UsageError
 from sdkpack.model.plan import BACKENDS, BUNDLE, DEFAULT_FORMATS, FOLDERS
 from sdkpack.stages.emit.volume_writer import volume_size

@@ -4,13 +4,13 @@ import dataclasses
 from contextlib import ExitStack
 from pathlib import Path
 
+from sdkpack.base.files import explain_full_disk
+from sdkpack.base.text import decode, read_limited
+from sdkpack.base.workspace import workspace
 from sdkpack.installer.bundle import Bundle, open_bundle
-from sdkpack.installer.files import explain_full_disk
 from sdkpack.installer.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, parse_manifest
-from sdkpack.installer.text import decode, read_limited
 from sdkpack.installer.trees import find_tree
 from sdkpack.installer.volumes import is_bundle
-from sdkpack.installer.workspace import workspace
 from sdkpack.model import Artifact, Reporter, UsageError
 from sdkpack.stages import emit
 from sdkpack.stages.emit.patch import make_patch

@@ -14,12 +14,12 @@ from sdkpack.api.given_folders import files_in, newest_first, picked
 from sdkpack.api.outputs import plan_outputs
 from sdkpack.api.site import Site
 from sdkpack.api.vendor_patches import with_patches
+from sdkpack.base.errors import some
+from sdkpack.base.host import host_platform
+from sdkpack.base.text import words
 from sdkpack.catalog import Pin, Release
 from sdkpack.catalog.additions import INSTALLER_SOURCE
-from sdkpack.installer.errors import some
-from sdkpack.installer.host import host_platform
 from sdkpack.installer.manifest import FALLBACK_FACT
-from sdkpack.installer.text import words
 from sdkpack.model import IntegrityError, Lock, Plan, Request, UsageError, zstd
 from sdkpack.model.lock import ADVICE_SUFFIX, read_lock
 from sdkpack.model.platforms import platform_named

@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 from sdkpack import plugins
 from sdkpack.api.site import Site
 from sdkpack.api.uploads import Gathering
-from sdkpack.installer.errors import some
-from sdkpack.installer.text import decode, read_limited
+from sdkpack.base.errors import some
+from sdkpack.base.text import decode, read_limited
 from sdkpack.model import Login, Publisher, Reporter, SdkpackError, Target, UsageError
 from sdkpack.settings import Settings
 from sdkpack.stages import publish as stage

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from functools import partial
 
 from sdkpack.api.site import Site
+from sdkpack.base.errors import some
 from sdkpack.catalog import Catalog, expand, version_variables
 from sdkpack.catalog.additions import WHEELS_SOURCE, Addition
 from sdkpack.catalog.recipes import Companion, Publishing, Recipe
 from sdkpack.catalog.tables import File
-from sdkpack.installer.errors import some
 from sdkpack.model import SdkpackError, UsageError
 from sdkpack.model.documents import convert
 from sdkpack.model.sources import NotInRegistryError

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from sdkpack.installer.files import hash_file, in_parallel
+from sdkpack.base.files import hash_file
+from sdkpack.base.threads import in_parallel
 from sdkpack.model import Blob, Component, Plan, Staged
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches

@@ -12,11 +12,12 @@ from sdkpack.api.building import Build
 from sdkpack.api.bundling import prepare_runtime
 from sdkpack.api.examining import existing
 from sdkpack.api.site import Site
+from sdkpack.base.host import host_platform
+from sdkpack.base.workspace import workspace
 from sdkpack.containers import blaming, members_of
 from sdkpack.images.archive import is_image
 from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
 from sdkpack.installer.bundle import open_bundle, unpack_runtime
-from sdkpack.installer.host import host_platform
 from sdkpack.installer.installing import install
 from sdkpack.installer.manifest import read_manifest
 from sdkpack.installer.packages import open_part, write_members
@@ -24,7 +25,6 @@ from sdkpack.installer.proof.check import check
 from sdkpack.installer.proof.findings import Finding, Findings
 from sdkpack.installer.trees import find_tree
 from sdkpack.installer.volumes import is_bundle
-from sdkpack.installer.workspace import workspace
 from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Manifest, Reporter, UsageError
 from sdkpack.settings import Settings

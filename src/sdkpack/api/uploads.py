@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import IO, cast
 
 from sdkpack.api.examining import archived_tree, existing, is_conda_package
+from sdkpack.base.errors import some
+from sdkpack.base.streams import sha256_and_md5, tapped
+from sdkpack.base.threads import in_parallel
 from sdkpack.images.archive import DEGRADED_LABEL, FALLBACK_LABEL, Span, is_image, read_image
 from sdkpack.installer.bundle import Bundle, open_bundle
 from sdkpack.installer.channel import CHANNEL_FOLDER, INDEX_NAME, indexed_hashes
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import in_parallel, sha256_and_md5, tapped
 from sdkpack.installer.packages import read_info, verify_package
 from sdkpack.installer.verify import Verdict
 from sdkpack.installer.volumes import is_bundle

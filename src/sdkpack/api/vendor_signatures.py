@@ -6,8 +6,8 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from sdkpack.base.text import last_line
 from sdkpack.containers import blaming, extractor_for
-from sdkpack.installer.text import last_line
 from sdkpack.model import IntegrityError, Lock, Reporter, SdkpackError
 from sdkpack.store.cache import Cached
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from sdkpack.base.errors import UsageError, check_format, suggest
+from sdkpack.base.text import decode, read_limited
+from sdkpack.base.versions import has_reached, release_key
 from sdkpack.catalog import recipes, tables
 from sdkpack.catalog.recipes import Generation, OldName, Recipe, RepackRecipe
 from sdkpack.catalog.tables import File, Table
-from sdkpack.installer.errors import UsageError, check_format, suggest
 from sdkpack.installer.manifest import VERSION_PATTERN
-from sdkpack.installer.text import decode, read_limited
-from sdkpack.installer.versions import has_reached, release_key
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert, load_toml, read_toml
 
 

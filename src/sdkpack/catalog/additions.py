@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urljoin
 
+from sdkpack.base.errors import UsageError
 from sdkpack.catalog import Catalog, expand
 from sdkpack.catalog.recipes import Recipe
 from sdkpack.catalog.redist import Archive, RedistManifest
 from sdkpack.catalog.tables import File
-from sdkpack.installer.errors import UsageError
 from sdkpack.model.documents import convert
 from sdkpack.model.patterns import matches
 

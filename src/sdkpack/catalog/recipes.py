@@ -4,9 +4,9 @@ from typing import Literal, get_args
 
 import msgspec
 
+from sdkpack.base.records import check_regex
 from sdkpack.installer.manifest import Environment
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.installer.records import check_regex
 from sdkpack.model.documents import Name, Record, Version
 from sdkpack.model.layout import BASE, Farm, Layout, Limited, Rule
 from sdkpack.model.repack import Repack

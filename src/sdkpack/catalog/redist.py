@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sdkpack.installer.errors import UsageError
-from sdkpack.installer.text import decode
+from sdkpack.base.errors import UsageError
+from sdkpack.base.text import decode
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from sdkpack.installer.console import say
+from sdkpack.base.console import say
 from sdkpack.installer.tree_commands import report_explanation, run_activated
 from sdkpack.installer.trees import activation_script
 

@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from sdkpack import api
+from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.files import human_size
 from sdkpack.cli.site import settings_of
-from sdkpack.installer.console import say, say_json, say_table
-from sdkpack.installer.files import human_size
 
 
 def _companions(release: api.ReleaseSummary) -> str:

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from sdkpack import api, matrix
+from sdkpack.base.console import failure_json, say, say_json, say_table, tell_failure
+from sdkpack.base.errors import some
+from sdkpack.base.files import human_size
 from sdkpack.cli.dry_run import Result, dry_run, identity
 from sdkpack.cli.requests import requests_of
 from sdkpack.cli.site import ConsoleReporter, container_options, settings_of
-from sdkpack.installer.console import failure_json, say, say_json, say_table, tell_failure
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import human_size
 from sdkpack.installer.proof.commands import as_json, say_findings
 from sdkpack.model.plan import BUNDLE
 

@@ -5,9 +5,9 @@ import re
 from typing import get_args
 
 from sdkpack import api, plugins
+from sdkpack.base.console import say
 from sdkpack.catalog.recipes import PROFILES
 from sdkpack.cli.parser import COMMANDS, make_parser
-from sdkpack.installer.console import say
 from sdkpack.model.lock import Compression
 from sdkpack.model.plan import BACKENDS, FOLDERS
 from sdkpack.model.platforms import PLATFORMS

@@ -1,10 +1,10 @@
 """`--dry-run`: the plan, as text and as JSON."""
 
 from sdkpack import api
+from sdkpack.base.console import say, say_table
+from sdkpack.base.errors import some
+from sdkpack.base.files import human_size
 from sdkpack.cli.site import ConsoleReporter
-from sdkpack.installer.console import say, say_table
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import human_size
 from sdkpack.model import Blob
 
 Result = dict[str, object]

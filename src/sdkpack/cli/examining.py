@@ -4,9 +4,9 @@ from argparse import Namespace
 from collections import defaultdict
 
 from sdkpack import api
+from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.files import human_size
 from sdkpack.cli.site import settings_of
-from sdkpack.installer.console import say, say_json, say_table
-from sdkpack.installer.files import human_size
 from sdkpack.installer.prefix_commands import repair_command
 from sdkpack.installer.tree_commands import report_verdict
 

@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from sdkpack import api
+from sdkpack.base.console import say, say_json, say_table
 from sdkpack.cli.site import ConsoleReporter, settings_of
-from sdkpack.installer.console import say, say_json, say_table
 
 
 def catalog_command(options: Namespace) -> int:

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from sdkpack.installer.console import say_json, say_table
-from sdkpack.installer.files import human_size
+from sdkpack.base.console import say_json, say_table
+from sdkpack.base.files import human_size
 from sdkpack.installer.prefix_commands import (
     install_command,
     prune_command,

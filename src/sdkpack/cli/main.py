@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
+from sdkpack.base.console import run_guarded
+from sdkpack.base.errors import UsageError, suggest
 from sdkpack.cli.parser import COMMANDS, make_parser
-from sdkpack.installer.console import run_guarded
-from sdkpack.installer.errors import UsageError, suggest
 
 
 def main(argv: Sequence[str] | None = None) -> int:

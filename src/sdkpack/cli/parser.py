@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sdkpack import __version__
+from sdkpack.base.console import Parser
 from sdkpack.installer import options
-from sdkpack.installer.console import Parser
 
 OLDER_DEFAULT_SDK, OLDER_DEFAULT_FOLDER = "cu112", "./cuda_tool"
 

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from sdkpack.installer.console import say, say_json, say_table
-from sdkpack.installer.errors import UsageError
+from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.errors import UsageError
 from sdkpack.installer.proof.commands import bench_command, check_command, judge, report_command
 
 __all__ = ["bench_command", "check_command", "doctor_command", "report_command", "test_command"]

@@ -4,9 +4,9 @@ from argparse import Namespace
 from collections import Counter
 
 from sdkpack import api
+from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.files import human_size
 from sdkpack.cli.site import ConsoleReporter, settings_of
-from sdkpack.installer.console import say, say_json, say_table
-from sdkpack.installer.files import human_size
 
 
 def publish_command(options: Namespace) -> int:

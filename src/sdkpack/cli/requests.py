@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from sdkpack import api, matrix
+from sdkpack.base.text import words
 from sdkpack.cli.older_interface import with_older_options
-from sdkpack.installer.text import words
 
 
 def requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.Request], bool]:

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from sdkpack.api import ContainerOptions, Reporter, Settings, load_settings
-from sdkpack.installer.console import tell
-from sdkpack.installer.files import human_size
+from sdkpack.base.console import tell
+from sdkpack.base.files import human_size
 from sdkpack.model import Advance
 
 _SETTINGS = (

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sdkpack.installer.files import hash_chunks, read_head, read_span
-from sdkpack.installer.paths import clean_path, follow
+from sdkpack.base.paths import clean_path, follow
+from sdkpack.base.streams import hash_chunks, read_head, read_span
 from sdkpack.model import IntegrityError, UsageError
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"

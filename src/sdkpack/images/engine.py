@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
+from sdkpack.base.host import host_platform
 from sdkpack.images.archive import ARCHITECTURES
-from sdkpack.installer.host import host_platform
 from sdkpack.installer.proof.rules import Accelerator
 from sdkpack.model import SdkpackError, UsageError
 from sdkpack.model.settings import Settings

@@ -9,9 +9,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from sdkpack.base.console import Parser, run_guarded, say
 from sdkpack.installer import lifecycle, options, prefix_commands
 from sdkpack.installer.bundle import verify_bundle
-from sdkpack.installer.console import Parser, run_guarded, say
 from sdkpack.installer.tree_commands import report_explanation, report_verdict, run_activated
 from sdkpack.installer.trees import activation_script
 

@@ -8,10 +8,10 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.host import known_libraries
+from sdkpack.base.errors import SdkpackError
+from sdkpack.base.host import known_libraries
+from sdkpack.base.paths import follow, parents
 from sdkpack.installer.manifest import Environment, Manifest
-from sdkpack.installer.paths import follow, parents
 
 HOLDS_A_COLON = "its path holds a colon, which a search path cannot"
 # These folders would shadow the host's C++ run time, so the loader gets them only if it has none.

@@ -10,19 +10,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, cast
 
+from sdkpack.base.errors import IntegrityError, some
+from sdkpack.base.paths import clean_path
+from sdkpack.base.records import from_plain
+from sdkpack.base.streams import Chunk, hash_chunks, read_chunks
+from sdkpack.base.text import parse_json
+from sdkpack.base.threads import in_parallel
+from sdkpack.base.zstd import zstd
 from sdkpack.installer import deltas
-from sdkpack.installer.errors import IntegrityError, some
-from sdkpack.installer.files import Chunk, hash_chunks, in_parallel, read_chunks
 from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, parse_manifest
 from sdkpack.installer.packages import content_of, open_part, open_tar, write_members
-from sdkpack.installer.paths import clean_path
-from sdkpack.installer.records import from_plain
-from sdkpack.installer.text import parse_json
 from sdkpack.installer.trees import conda_folder
 from sdkpack.installer.verify import Verdict
 from sdkpack.installer.volumes import COPY_AGAIN, FORMAT, Volume, VolumeSet, Window
 from sdkpack.installer.writer import TreeWriter
-from sdkpack.installer.zstd import zstd
 
 MANIFEST_MEMBER = "manifest.json.zst"
 _RUNTIME = "the runtime"

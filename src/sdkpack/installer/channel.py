@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sdkpack.installer.files import hash_file, in_parallel, replace_file
+from sdkpack.base.files import hash_file, replace_file
+from sdkpack.base.text import dump_json
+from sdkpack.base.threads import in_parallel
+from sdkpack.base.zstd import zstd
 from sdkpack.installer.packages import read_info
-from sdkpack.installer.text import dump_json
 from sdkpack.installer.verify import Problem, Verdict
-from sdkpack.installer.zstd import zstd
 
 CHANNEL_FOLDER = "channel"
 INDEX_NAME = "repodata.json"

@@ -8,9 +8,9 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from sdkpack.installer.errors import IntegrityError
-from sdkpack.installer.files import CHUNK, Readable, read_chunks
-from sdkpack.installer.zstd import zstd
+from sdkpack.base.errors import IntegrityError
+from sdkpack.base.streams import CHUNK, Readable, read_chunks
+from sdkpack.base.zstd import zstd
 
 SEGMENT = 32 << 20
 _MARGIN = 32 << 20

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError, UsageError
+from sdkpack.base.errors import SdkpackError, UsageError
+from sdkpack.base.paths import follow
 from sdkpack.installer.manifest import (
     LICENSE_FOLDER,
     MANIFEST_NAME,
@@ -12,7 +13,6 @@ from sdkpack.installer.manifest import (
     Part,
     read_manifest,
 )
-from sdkpack.installer.paths import follow
 from sdkpack.installer.verify import difference, look_at
 
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from sdkpack.base.errors import UsageError
+from sdkpack.base.files import explain_full_disk, require_space
+from sdkpack.base.workspace import workspace
 from sdkpack.installer.bundle import MANIFEST_MEMBER, Bundle
 from sdkpack.installer.channel import CHANNEL_FOLDER, index_channel
-from sdkpack.installer.errors import UsageError
-from sdkpack.installer.files import explain_full_disk, require_space
-from sdkpack.installer.workspace import workspace
 from sdkpack.installer.writer import TreeWriter
 
 

@@ -6,11 +6,12 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some, suggest
+from sdkpack.base.paths import follow, parents
+from sdkpack.base.streams import read_chunks
+from sdkpack.base.threads import in_parallel
 from sdkpack.installer.bundle import Bundle, Content
-from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError, some, suggest
-from sdkpack.installer.files import in_parallel, read_chunks
 from sdkpack.installer.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
-from sdkpack.installer.paths import follow, parents
 from sdkpack.installer.verify import difference, look_at
 from sdkpack.installer.writer import TreeWriter
 

@@ -8,9 +8,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from sdkpack import __version__
+from sdkpack.base.versions import release_key
 from sdkpack.installer.prefix import Prefix
 from sdkpack.installer.signatures import check_required_signers, read_signers
-from sdkpack.installer.versions import release_key
 from sdkpack.installer.volumes import HEADER_BYTES, header_variables
 
 

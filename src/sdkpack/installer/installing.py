@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sdkpack.base.errors import IntegrityError, some
+from sdkpack.base.files import explain_full_disk, replace_file, require_space
+from sdkpack.base.text import words
+from sdkpack.base.versions import release_key
 from sdkpack.installer.bundle import Bundle, open_bundle
-from sdkpack.installer.errors import IntegrityError, some
-from sdkpack.installer.files import explain_full_disk, replace_file, require_space
 from sdkpack.installer.generations import NewTree, narrowed
 from sdkpack.installer.host import check_host, host_libraries
 from sdkpack.installer.lifecycle import Outcome, edit_warnings
 from sdkpack.installer.manifest import Manifest
 from sdkpack.installer.prefix import Generation, Prefix
 from sdkpack.installer.signatures import check_required_signers, read_signers
-from sdkpack.installer.text import words
 from sdkpack.installer.verify import verify_tree
-from sdkpack.installer.versions import release_key
 from sdkpack.installer.volumes import Volume
 
 _RUNTIME_GROWTH = 4  # unpacked, over packed

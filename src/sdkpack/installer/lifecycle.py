@@ -6,12 +6,12 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError, UsageError, some
-from sdkpack.installer.files import replace_file
+from sdkpack.base.errors import SdkpackError, UsageError, some
+from sdkpack.base.files import remove_empty_folders, replace_file, walk
 from sdkpack.installer.manifest import MANIFEST_NAME, Manifest, read_manifest
-from sdkpack.installer.prefix import Event, Generation, Prefix, remove_empty_folders
+from sdkpack.installer.prefix import Event, Generation, Prefix
 from sdkpack.installer.signatures import read_signers
-from sdkpack.installer.verify import Problem, Verdict, touched_files, verify_tree, walk
+from sdkpack.installer.verify import Problem, Verdict, touched_files, verify_tree
 
 
 @dataclass(frozen=True)

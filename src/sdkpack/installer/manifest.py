@@ -10,11 +10,11 @@ from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any, Literal
 
-from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
-from sdkpack.installer.paths import clean_path, follow, parents
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.base.paths import clean_path, follow, parents
+from sdkpack.base.records import from_plain
+from sdkpack.base.text import parse_json, read_limited
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.installer.records import from_plain
-from sdkpack.installer.text import parse_json, read_limited
 
 FORMAT = 1
 MANIFEST_NAME = "sdkpack-manifest.json"

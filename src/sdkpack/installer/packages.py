@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
-from sdkpack.installer.chunk_reader import ChunkReader
-from sdkpack.installer.errors import IntegrityError
-from sdkpack.installer.files import CHUNK, Chunk, hash_chunks
+from sdkpack.base.errors import IntegrityError
+from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, hash_chunks
+from sdkpack.base.zstd import zstd
 from sdkpack.installer.manifest import Entry
 from sdkpack.installer.verify import Found, Verdict, compare
 from sdkpack.installer.writer import TreeWriter
-from sdkpack.installer.zstd import zstd
 
 _MAX_INFO_BYTES = 512 << 20
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zstd.ZstdError, EOFError, NotImplementedError)

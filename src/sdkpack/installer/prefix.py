@@ -18,20 +18,21 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sdkpack.installer.activation import modulefile_path
-from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError, some
-from sdkpack.installer.files import (
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some
+from sdkpack.base.files import (
     hash_file,
     nearest_existing,
+    remove_empty_folders,
     replace_file,
     sync_folder,
     tidying_new_folders,
+    walk,
 )
-from sdkpack.installer.locking import locked
+from sdkpack.base.locks import locked
+from sdkpack.base.records import from_plain
+from sdkpack.base.text import dump_json, parse_json, read_limited
+from sdkpack.installer.activation import modulefile_path
 from sdkpack.installer.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, read_manifest
-from sdkpack.installer.records import from_plain
-from sdkpack.installer.text import dump_json, parse_json, read_limited
-from sdkpack.installer.verify import walk
 
 FORMAT = 1
 OWN_FOLDER = ".sdkpack"
@@ -253,9 +254,3 @@ class Prefix:
             draft = self.own / ".link.part"
             draft.symlink_to(target)
             draft.replace(path)
-
-
-def remove_empty_folders(top: Path) -> None:
-    for folder, _, _ in os.walk(top, topdown=False):
-        with suppress(OSError):
-            os.rmdir(folder)

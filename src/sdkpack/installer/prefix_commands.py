@@ -4,12 +4,12 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
+from sdkpack.base.console import say, say_json, say_table, tell
+from sdkpack.base.errors import UsageError
+from sdkpack.base.files import human_size
 from sdkpack.installer import lifecycle
 from sdkpack.installer.bundle import Bundle, open_bundle
-from sdkpack.installer.console import say, say_json, say_table, tell
-from sdkpack.installer.errors import UsageError
 from sdkpack.installer.extraction import extract
-from sdkpack.installer.files import human_size
 from sdkpack.installer.handover import hand_over_if_newer
 from sdkpack.installer.installing import install
 

@@ -6,9 +6,9 @@ import subprocess
 from pathlib import Path
 from typing import BinaryIO
 
-from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
-from sdkpack.installer.text import decode, last_line, read_limited
-from sdkpack.installer.workspace import scratch_file
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.base.text import decode, last_line, read_limited
+from sdkpack.base.workspace import scratch_file
 
 NAMESPACE = "sdkpack"
 _KEY_TYPES = ("ssh-", "ecdsa-", "sk-")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from sdkpack.installer.console import say, say_json, say_table
-from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.installer.explain import explain
 from sdkpack.installer.trees import environment
 from sdkpack.installer.verify import Verdict

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from sdkpack.base.errors import UsageError, some
+from sdkpack.base.paths import is_windows
 from sdkpack.installer import activation
-from sdkpack.installer.errors import UsageError, some
 from sdkpack.installer.manifest import MANIFEST_NAME, read_manifest
-from sdkpack.installer.paths import is_windows
 from sdkpack.installer.shells import shell_named
 
 

@@ -2,12 +2,13 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from sdkpack.installer.files import hash_file, in_parallel
+from sdkpack.base.files import hash_file, walk
+from sdkpack.base.threads import in_parallel
 from sdkpack.installer.manifest import LICENSE_FOLDER, MANIFEST_NAME, Entry, Manifest
 from sdkpack.installer.writer import EPOCH
 
@@ -64,19 +65,6 @@ def difference(entry: Entry, found: Found) -> str:
     if (found.mode ^ entry.mode) & stat.S_IXUSR or found.mode & (stat.S_ISUID | stat.S_ISGID):
         return f"mode is {found.mode:o}, not {entry.mode:o}"
     return ""
-
-
-def walk(root: Path) -> Iterator[str]:
-    """Every path below `root` that is not a folder. Links are not followed."""
-    pending = [""]
-    while pending:
-        folder = pending.pop()
-        with os.scandir(root / folder) as children:
-            for child in children:
-                if child.is_dir(follow_symlinks=False):
-                    pending.append(f"{folder}{child.name}/")
-                else:
-                    yield folder + child.name
 
 
 def look_at(path: Path) -> Found:

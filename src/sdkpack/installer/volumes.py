@@ -15,8 +15,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from sdkpack.installer.errors import IntegrityError, UsageError, check_format
-from sdkpack.installer.files import CHUNK, hash_chunks, in_parallel, read_chunks, read_head
+from sdkpack.base.errors import IntegrityError, UsageError, check_format
+from sdkpack.base.streams import CHUNK, hash_chunks, read_chunks, read_head
+from sdkpack.base.threads import in_parallel
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -3,9 +3,9 @@
 import zipfile
 from pathlib import Path
 
-from sdkpack.installer.errors import IntegrityError
-from sdkpack.installer.files import hash_chunks, read_chunks, read_head
-from sdkpack.installer.text import parse_json
+from sdkpack.base.errors import IntegrityError
+from sdkpack.base.streams import hash_chunks, read_chunks, read_head
+from sdkpack.base.text import parse_json
 from sdkpack.installer.verify import Problem, Verdict
 from sdkpack.installer.volumes import COPY_AGAIN
 

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.files import in_parallel, require_space, sync_folder
-from sdkpack.installer.paths import clean_path, follow, parents
+from sdkpack.base.errors import SdkpackError
+from sdkpack.base.files import require_space, sync_folder
+from sdkpack.base.paths import clean_path, follow, parents
+from sdkpack.base.threads import in_parallel
 
 # 2020-01-01. Every packaged file has this time, so that no clock reaches the bytes.
 EPOCH = 1577836800

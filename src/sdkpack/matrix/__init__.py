@@ -14,7 +14,7 @@ from sdkpack import plugins
 from sdkpack.api.building import Build, carry_out, decide, with_inputs
 from sdkpack.api.making import Task
 from sdkpack.api.site import Site
-from sdkpack.installer.console import as_failure
+from sdkpack.base.console import as_failure
 from sdkpack.matrix.requests import expand
 from sdkpack.model import Executor, Reporter, Request, SdkpackError
 from sdkpack.settings import Settings

@@ -5,7 +5,7 @@ import glob
 import itertools
 from collections.abc import Iterator, Sequence
 
-from sdkpack.installer.text import words
+from sdkpack.base.text import words
 from sdkpack.model import Request, UsageError
 from sdkpack.model.settings import MatrixEntry, listed
 

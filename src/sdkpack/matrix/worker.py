@@ -3,7 +3,7 @@
 import pickle
 import sys
 
-from sdkpack.installer.console import INTERRUPTED, set_up_process
+from sdkpack.base.console import INTERRUPTED, set_up_process
 from sdkpack.matrix.local import outcome
 
 if __name__ == "__main__":

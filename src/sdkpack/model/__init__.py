@@ -1,11 +1,10 @@
 """The public model: the values that pass between stages, and what plugins build on."""
 
-from sdkpack.installer.chunk_reader import ChunkReader
-from sdkpack.installer.errors import IntegrityError, SdkpackError, UsageError
-from sdkpack.installer.files import CHUNK, Chunk, read_chunks, read_span, tapped
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, read_chunks, read_span, tapped
+from sdkpack.base.threads import read_ahead
+from sdkpack.base.zstd import zstd
 from sdkpack.installer.manifest import Entry, Manifest
-from sdkpack.installer.read_ahead import read_ahead
-from sdkpack.installer.zstd import zstd
 from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
 from sdkpack.model.executing import Executor
 from sdkpack.model.lock import Blob, Component, Lock

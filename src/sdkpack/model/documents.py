@@ -6,9 +6,9 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from sdkpack.installer.errors import UsageError, check_format
+from sdkpack.base.errors import UsageError, check_format
+from sdkpack.base.text import decode, loads_toml, parse_json, read_limited
 from sdkpack.installer.manifest import NAME_PATTERN, VERSION_PATTERN
-from sdkpack.installer.text import decode, loads_toml, parse_json, read_limited
 
 MAX_DOCUMENT_BYTES = 8 << 20
 MAX_DEPTH = 16

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sdkpack.installer.files import hash_file
+from sdkpack.base.files import hash_file
 from sdkpack.installer.manifest import Entry, Manifest
 from sdkpack.model.lock import Lock
 from sdkpack.model.members import Sink, Write

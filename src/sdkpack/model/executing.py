@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from sdkpack.installer.errors import SdkpackError
+from sdkpack.base.errors import SdkpackError
 from sdkpack.model.reporting import Reporter
 from sdkpack.model.settings import Settings
 

@@ -2,9 +2,9 @@
 
 import msgspec
 
+from sdkpack.base.records import check_regex
+from sdkpack.base.versions import has_reached
 from sdkpack.installer.manifest import Environment
-from sdkpack.installer.records import check_regex
-from sdkpack.installer.versions import has_reached
 from sdkpack.model.documents import Name, Record
 from sdkpack.model.patterns import matches
 

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from sdkpack.base.paths import is_windows
+from sdkpack.base.text import dump_json
 from sdkpack.installer.manifest import FALLBACK_FACT
-from sdkpack.installer.paths import is_windows
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.installer.text import dump_json
 from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version, load_json
 from sdkpack.model.layout import BASE, Layout
 from sdkpack.model.repack import Repack

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.files import Chunk
+from sdkpack.base.errors import SdkpackError
+from sdkpack.base.streams import Chunk
 from sdkpack.installer.manifest import Entry
 from sdkpack.model.reporting import Advance
 

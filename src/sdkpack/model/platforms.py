@@ -1,7 +1,7 @@
 """Target platforms, under conda's names."""
 
-from sdkpack.installer.errors import UsageError, suggest
-from sdkpack.installer.host import host_platform
+from sdkpack.base.errors import UsageError, suggest
+from sdkpack.base.host import host_platform
 
 PLATFORMS = ("linux-64", "linux-aarch64", "linux-ppc64le", "win-64")
 ELF_MACHINES = {62: "linux-64", 183: "linux-aarch64", 21: "linux-ppc64le"}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from sdkpack.installer.errors import SdkpackError
+from sdkpack.base.errors import SdkpackError
 from sdkpack.model.reporting import Advance, Reporter
 from sdkpack.model.settings import Settings
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError
+from sdkpack.base.errors import SdkpackError
 from sdkpack.model.lock import Blob
 from sdkpack.model.settings import Settings
 

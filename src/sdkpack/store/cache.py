@@ -21,16 +21,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdkpack.installer.errors import IntegrityError, SdkpackError, check_format
-from sdkpack.installer.files import (
-    explain_full_disk,
-    hash_chunks,
-    read_chunks,
-    replace_file,
-    require_space,
-    tapped,
-)
-from sdkpack.installer.locking import locked, try_lock
+from sdkpack.base.errors import IntegrityError, SdkpackError, check_format
+from sdkpack.base.files import explain_full_disk, replace_file, require_space
+from sdkpack.base.locks import locked, try_lock
+from sdkpack.base.streams import hash_chunks, read_chunks, tapped
 from sdkpack.model import Blob
 
 FORMAT = 1

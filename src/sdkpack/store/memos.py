@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import sdkpack
-from sdkpack.installer.files import hash_file
-from sdkpack.installer.verify import walk
+from sdkpack.base.files import hash_file, walk
 from sdkpack.store.cache import Cache
 
 

@@ -7,10 +7,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import in_parallel
+from sdkpack.base.errors import some
+from sdkpack.base.paths import follow
+from sdkpack.base.threads import in_parallel
+from sdkpack.base.workspace import scratch_folder
 from sdkpack.installer.lifecycle import verify_prefix
-from sdkpack.installer.paths import follow
 from sdkpack.installer.prefix import OWN_FOLDER
 from sdkpack.installer.proof import compilers
 from sdkpack.installer.proof.findings import Finding, Findings, State
@@ -18,7 +19,6 @@ from sdkpack.installer.proof.installed import Installed, NotTriedError
 from sdkpack.installer.proof.processes import run
 from sdkpack.installer.proof.rules import Program, is_among
 from sdkpack.installer.verify import verify_tree
-from sdkpack.installer.workspace import scratch_folder
 
 FILES = "files"
 _TIMEOUT_S = 120

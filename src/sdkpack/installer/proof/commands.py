@@ -5,8 +5,8 @@ from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
-from sdkpack.installer.console import say, say_json, say_table, tell
-from sdkpack.installer.errors import IntegrityError
+from sdkpack.base.console import say, say_json, say_table, tell
+from sdkpack.base.errors import IntegrityError
 from sdkpack.installer.proof import facts
 from sdkpack.installer.proof.bench import bench
 from sdkpack.installer.proof.bench.report import report

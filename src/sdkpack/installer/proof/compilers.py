@@ -3,9 +3,9 @@
 import re
 from contextlib import suppress
 
+from sdkpack.base.versions import version_key
 from sdkpack.installer.proof.facts import Host
 from sdkpack.installer.proof.needs import Needs
-from sdkpack.installer.versions import version_key
 
 DEFAULT = "g++"
 _FAMILIES = {"g": "gcc", "clang": "clang"}

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from sdkpack.installer.errors import some
+from sdkpack.base.errors import some
+from sdkpack.base.versions import has_reached, version_key
 from sdkpack.installer.proof import compilers
 from sdkpack.installer.proof.facts import Host
 from sdkpack.installer.proof.findings import Finding, Findings, State
 from sdkpack.installer.proof.needs import Needs
 from sdkpack.installer.proof.rules import is_among
-from sdkpack.installer.versions import has_reached, version_key
 
 
 def diagnose(needs: Needs, host: Host, require_device: bool = False) -> Findings:

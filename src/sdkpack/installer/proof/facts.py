@@ -10,12 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sdkpack.installer.files import in_parallel, replace_file
-from sdkpack.installer.host import glibc_version, host_platform, known_libraries
+from sdkpack.base.files import replace_file
+from sdkpack.base.host import glibc_version, host_platform, known_libraries
+from sdkpack.base.records import read_record
+from sdkpack.base.text import dump_json
+from sdkpack.base.threads import in_parallel
 from sdkpack.installer.proof.processes import Ran, run
 from sdkpack.installer.proof.rules import Accelerator, Probe
-from sdkpack.installer.records import read_record
-from sdkpack.installer.text import dump_json
 
 FORMAT = 1
 PROBE_TIMEOUT_S = 30.0

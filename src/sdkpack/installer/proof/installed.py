@@ -5,17 +5,17 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+from sdkpack.base.errors import SdkpackError
+from sdkpack.base.host import host_platform
+from sdkpack.base.paths import is_windows
+from sdkpack.base.workspace import scratch_folder
 from sdkpack.installer import activation
-from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.host import host_platform
 from sdkpack.installer.manifest import read_manifest
-from sdkpack.installer.paths import is_windows
 from sdkpack.installer.proof import compilers, facts
 from sdkpack.installer.proof.needs import needs_of
 from sdkpack.installer.proof.processes import Ran, run
 from sdkpack.installer.proof.rules import Program, filled
 from sdkpack.installer.trees import find_tree
-from sdkpack.installer.workspace import scratch_folder
 
 _COMPILE_TIMEOUT_S = 600
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sdkpack.base.versions import version_key
 from sdkpack.installer.manifest import Manifest
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.installer.versions import version_key
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from sdkpack.installer.text import printable
+from sdkpack.base.text import printable
 
 MAX_KEPT_BYTES = 16 << 20
 _GRACE_S = 2

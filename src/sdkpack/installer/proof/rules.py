@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from sdkpack.installer.records import check_regex
+from sdkpack.base.records import check_regex
 
 
 def is_among(name: str, globs: list[str]) -> bool:

@@ -1,6 +1,6 @@
 """Activation as shell code, for a tree for Linux."""
 
-from sdkpack.installer.errors import UsageError, suggest
+from sdkpack.base.errors import UsageError, suggest
 from sdkpack.installer.shells.csh import Csh
 from sdkpack.installer.shells.fish import Fish
 from sdkpack.installer.shells.posix import Posix

@@ -2,8 +2,8 @@
 
 import shlex
 
+from sdkpack.base.host import LIBRARY_FOLDERS
 from sdkpack.installer.activation import CXX_LIBRARY, FALLBACK_PATH, HOLDS_A_COLON, below, settings
-from sdkpack.installer.host import LIBRARY_FOLDERS
 from sdkpack.installer.manifest import Environment
 from sdkpack.installer.shells.shell import Shell, indented
 

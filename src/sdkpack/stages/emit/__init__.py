@@ -6,10 +6,11 @@ from itertools import count
 from pathlib import Path
 
 from sdkpack import plugins
+from sdkpack.base.files import hash_file, replace_file, walk
+from sdkpack.base.locks import locked
+from sdkpack.base.threads import in_parallel
 from sdkpack.installer.channel import CHANNEL_FOLDER, LOCK_NAME, index_channel
-from sdkpack.installer.files import hash_file, in_parallel, replace_file
-from sdkpack.installer.locking import locked
-from sdkpack.installer.verify import look_at, walk
+from sdkpack.installer.verify import look_at
 from sdkpack.model import Artifact, Emitter, Lock, Plan, Reporter, Staged
 from sdkpack.model.plan import BACKENDS
 from sdkpack.stages.emit.folders import merge

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
+from sdkpack.base.versions import version_key
 from sdkpack.installer.manifest import MANIFEST_NAME, Part
 from sdkpack.installer.trees import conda_folder
-from sdkpack.installer.versions import version_key
 from sdkpack.model import Chunk, Entry, Manifest, Write
 from sdkpack.model.layout import BASE
 from sdkpack.stages.emit.conda_activation import declared_variables, hooks, launchers

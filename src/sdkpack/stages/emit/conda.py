@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from contextlib import AbstractContextManager
 
-from sdkpack.installer.files import in_parallel
+from sdkpack.base.threads import in_parallel
 from sdkpack.model import Emitter, Entry, Job, Manifest, Staged, Write
 from sdkpack.stages.emit.component_packages import ComponentPackages
 from sdkpack.stages.emit.conda_package import CondaPackage, KeptPackage, TracedPackage

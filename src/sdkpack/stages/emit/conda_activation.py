@@ -13,11 +13,11 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from sdkpack.base.paths import follow, is_windows
+from sdkpack.base.text import dump_json
 from sdkpack.installer import activation, windows_activation
-from sdkpack.installer.paths import follow, is_windows
 from sdkpack.installer.shells import SHELLS
 from sdkpack.installer.shells.csh import Csh
-from sdkpack.installer.text import dump_json
 from sdkpack.installer.trees import conda_folder
 from sdkpack.model import Entry, Manifest
 from sdkpack.stages.emit.packaging import PREFIX_PLACEHOLDER

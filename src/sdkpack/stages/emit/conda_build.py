@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from sdkpack.base.errors import some
 from sdkpack.installer.channel import CHANNEL_FOLDER, index_channel
-from sdkpack.installer.errors import some
 from sdkpack.installer.packages import read_info
 from sdkpack.model import Emitter, IntegrityError, Manifest, Plan, SdkpackError, Staged, stage_file
 from sdkpack.stages.emit.compressors import ZSTD_LEVELS

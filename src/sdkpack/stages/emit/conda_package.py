@@ -12,9 +12,9 @@ from typing import Any
 
 import msgspec
 
+from sdkpack.base.streams import read_span, sha256_and_md5
+from sdkpack.base.text import dump_json
 from sdkpack.installer.channel import CHANNEL_FOLDER
-from sdkpack.installer.files import read_span, sha256_and_md5
-from sdkpack.installer.text import dump_json
 from sdkpack.model import Artifact, Job, Staged, Write, stage_file, zstd
 from sdkpack.model.reusing import ChangedError
 from sdkpack.stages.emit.packaging import Metadata, Package

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from sdkpack.installer.files import replace_file
+from sdkpack.base.files import replace_file
+from sdkpack.base.paths import clean_path, parents
+from sdkpack.base.records import from_plain
+from sdkpack.base.text import dump_json, parse_json, read_limited
 from sdkpack.installer.manifest import MAX_MANIFEST_BYTES
-from sdkpack.installer.paths import clean_path, parents
-from sdkpack.installer.records import from_plain
-from sdkpack.installer.text import dump_json, parse_json, read_limited
 from sdkpack.installer.verify import look_at
 from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Artifact, Emitter, Entry, Job, Manifest, Plan, Staged, UsageError, Write

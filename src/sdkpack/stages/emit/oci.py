@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from sdkpack.base.text import dump_json
 from sdkpack.images import archive
 from sdkpack.images.archive import ARCHITECTURES, Image, Span
 from sdkpack.installer import activation
 from sdkpack.installer.manifest import MANIFEST_NAME
-from sdkpack.installer.text import dump_json
 from sdkpack.installer.trees import conda_folder
 from sdkpack.model import (
     Chunk,

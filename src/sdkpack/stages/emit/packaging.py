@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from sdkpack.base.paths import follow
 from sdkpack.installer.manifest import LICENSE_FOLDER
-from sdkpack.installer.paths import follow
 from sdkpack.model import Entry, Job, Manifest, Sink, Write
 
 HASH_DIGITS = 10

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from sdkpack import __version__
+from sdkpack.base.errors import UsageError
+from sdkpack.base.streams import read_chunks
+from sdkpack.base.threads import in_parallel
 from sdkpack.installer import deltas
 from sdkpack.installer.bundle import Bundle, Change, Index
-from sdkpack.installer.errors import UsageError
-from sdkpack.installer.files import in_parallel, read_chunks
 from sdkpack.installer.manifest import parse_manifest
 from sdkpack.model import Entry, Manifest
 from sdkpack.model.emitting import Staged

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from sdkpack.installer.files import hash_file
-from sdkpack.installer.text import dump_json
+from sdkpack.base.files import hash_file
+from sdkpack.base.text import dump_json
 from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Artifact, Job, Manifest, Staged, Write
 from sdkpack.stages.emit.conda import PackagesEmitter

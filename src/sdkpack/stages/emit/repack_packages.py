@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 
-from sdkpack.installer.versions import version_key
+from sdkpack.base.versions import version_key
 from sdkpack.model import Entry, Job, Manifest, Write
 from sdkpack.model.repack import Target
 from sdkpack.stages.emit.packaging import Metadata, NewPackage, Package, Packaging, license_name

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from sdkpack.installer.paths import clean_path, follow
+from sdkpack.base.paths import clean_path, follow
 from sdkpack.model import Entry, Lock, Manifest, SdkpackError, Write, read_chunks
 from sdkpack.model.patterns import below, matches
 from sdkpack.model.repack import Target

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import sdkpack.installer
+import sdkpack
 from sdkpack.installer.packages import content_of, open_part, read_info
 from sdkpack.model import SdkpackError
 from sdkpack.model.emitting import Runtime
@@ -24,6 +24,8 @@ _UNUSED = (
     "|multiprocessing|pydoc_data|site-packages|sqlite3|test|tkinter|turtledemo|unittest|venv"
     "|wsgiref|xml|xmlrpc|zoneinfo"
 )
+# The packages that need only the standard library.
+CARRIED_PACKAGES = ("base", "installer")
 _SOURCES = (".py", ".cu", ".cpp")
 # A package's member, and its name in the runtime. Modules go as bytecode alone, which needs no
 # writable cache, and libraries under the name that the loader asks for, so there are no links.
@@ -88,19 +90,14 @@ def packed_runtime(runtime: Runtime) -> bytes:
 
 
 def _installer_part(python_version: str) -> bytes:
-    source = Path(sdkpack.installer.__file__).parent
+    source = Path(sdkpack.__file__).parent
     top = "lib/python{}.{}/sdkpack".format(*python_version.split("."))
-    paths = [
-        source.parent / "__init__.py",
-        *sorted(p for p in source.rglob("*") if p.suffix in _SOURCES),
-    ]
+    paths = [source / "__init__.py"]
+    for package in CARRIED_PACKAGES:
+        paths += sorted(path for path in (source / package).rglob("*") if path.suffix in _SOURCES)
+    # read_text turns the CRLF of a Windows checkout into LF.
     files = (
-        # read_text turns the CRLF of a Windows checkout into LF.
-        (
-            f"{top}/{path.relative_to(source.parent).as_posix()}",
-            0o644,
-            path.read_text("utf-8").encode(),
-        )
+        (f"{top}/{path.relative_to(source).as_posix()}", 0o644, path.read_text("utf-8").encode())
         for path in paths
     )
     return _packed(files, 1, last=True)

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from sdkpack import __version__
-from sdkpack.installer.text import dump_json
+from sdkpack.base.text import dump_json
 from sdkpack.model import Lock, Manifest
 
 Package = tuple[Mapping[str, Any], str]  # a conda package's index.json, and its sha256

@@ -4,7 +4,7 @@ import tarfile
 import zlib
 from contextlib import AbstractContextManager
 
-from sdkpack.installer.paths import parents
+from sdkpack.base.paths import parents
 from sdkpack.installer.writer import EPOCH, FOLDER_MODE
 from sdkpack.model import Write
 

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack import __version__
+from sdkpack.base.errors import UsageError
+from sdkpack.base.files import hash_file
+from sdkpack.base.streams import hash_chunks, read_span
+from sdkpack.base.text import dump_json
+from sdkpack.base.threads import in_parallel
 from sdkpack.installer.bundle import Index
-from sdkpack.installer.errors import UsageError
-from sdkpack.installer.files import hash_chunks, hash_file, in_parallel, read_span
 from sdkpack.installer.signatures import sign
-from sdkpack.installer.text import dump_json
 from sdkpack.installer.volumes import (
     FORMAT,
     HEADER_BYTES,

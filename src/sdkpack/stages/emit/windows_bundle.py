@@ -3,8 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from sdkpack.installer.files import hash_chunks, read_chunks
-from sdkpack.installer.text import dump_json
+from sdkpack.base.streams import hash_chunks, read_chunks
+from sdkpack.base.text import dump_json
 from sdkpack.installer.volumes import MAX_VOLUMES
 from sdkpack.installer.windows_bundle import FORMAT, INDEX_NAME
 from sdkpack.model import Job, Manifest, Staged, UsageError, stage_file

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
-from sdkpack.installer.files import (
+from sdkpack.base.files import (
     explain_full_disk,
     human_size,
 )
+from sdkpack.base.threads import in_background
 from sdkpack.model import Blob, Reporter, SdkpackError
 from sdkpack.model.sources import Remote
 from sdkpack.settings import Settings
-from sdkpack.stages.fetch.background import in_background
 from sdkpack.stages.fetch.downloads import Downloads
 from sdkpack.stages.fetch.fetcher import Fetcher, by_hand, refuse_offline, usable_places
 from sdkpack.stages.fetch.locations import locations

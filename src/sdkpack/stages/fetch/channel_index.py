@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
+from sdkpack.base.streams import read_chunks
+from sdkpack.base.workspace import workspace
 from sdkpack.installer.channel import INDEX_NAME
-from sdkpack.installer.files import read_chunks
-from sdkpack.installer.workspace import workspace
 from sdkpack.model import Blob, IntegrityError, Reporter, SdkpackError, zstd
 from sdkpack.model.documents import convert
 from sdkpack.settings import Settings

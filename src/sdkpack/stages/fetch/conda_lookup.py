@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 
 import rattler
 
+from sdkpack.base.errors import some
+from sdkpack.base.workspace import workspace
 from sdkpack.catalog import expand
 from sdkpack.catalog.recipes import CondaNames
-from sdkpack.installer.errors import some
-from sdkpack.installer.workspace import workspace
 from sdkpack.model import IntegrityError, Reporter
 from sdkpack.model.sources import NotInRegistryError
 from sdkpack.settings import Settings

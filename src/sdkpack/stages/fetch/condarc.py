@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from sdkpack.installer.text import decode, read_limited
+from sdkpack.base.text import decode, read_limited
 from sdkpack.model import UsageError
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from typing import TypeVar
 
+from sdkpack.base.threads import in_background
 from sdkpack.model import CHUNK, Blob, SdkpackError
-from sdkpack.stages.fetch.background import in_background
 from sdkpack.stages.fetch.transfer import CancelledError
 from sdkpack.store.cache import Cache, Cached
 

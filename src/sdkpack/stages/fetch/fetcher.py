@@ -6,11 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sdkpack.installer.files import (
-    hash_file,
-    read_span,
-    require_space,
-)
+from sdkpack.base.files import hash_file, require_space
+from sdkpack.base.streams import read_span
 from sdkpack.model import Advance, Blob, IntegrityError, Reporter, SdkpackError
 from sdkpack.model.sources import Remote
 from sdkpack.settings import Settings

@@ -5,12 +5,11 @@ from concurrent.futures import wait
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from sdkpack.installer.files import in_parallel
+from sdkpack.base.threads import in_background, in_parallel
 from sdkpack.model import Blob
 from sdkpack.model.sources import Remote
 from sdkpack.network.redact import redact
 from sdkpack.settings import Settings
-from sdkpack.stages.fetch.background import in_background
 from sdkpack.stages.fetch.locations import locations, source_of
 from sdkpack.store.cache import Cache
 

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from sdkpack.base.files import hash_file
+from sdkpack.base.threads import in_parallel
+from sdkpack.base.workspace import workspace
 from sdkpack.catalog import expand
 from sdkpack.catalog.recipes import WheelNames
-from sdkpack.installer.files import hash_file, in_parallel
-from sdkpack.installer.workspace import workspace
 from sdkpack.model import Reporter
 from sdkpack.model.sources import NotInRegistryError
 from sdkpack.stages.fetch.pip import download_wheel

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from sdkpack.base.errors import some
+from sdkpack.base.files import free_space
+from sdkpack.base.versions import version_key
 from sdkpack.containers import blaming, within_limits
-from sdkpack.installer.errors import some
-from sdkpack.installer.files import free_space
 from sdkpack.installer.manifest import Input, Part
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.installer.versions import version_key
 from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
 from sdkpack.stages.layout import additions, checks
 from sdkpack.stages.layout.assembly import assemble

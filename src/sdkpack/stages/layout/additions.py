@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from sdkpack.base.paths import parents
 from sdkpack.installer import activation, windows_activation
 from sdkpack.installer.manifest import CARRIED_FOLDER, LICENSE_FOLDER
-from sdkpack.installer.paths import parents
 from sdkpack.installer.shells import SHELLS
 from sdkpack.model import Blob, Component, Entry, Lock, read_span
 from sdkpack.model.layout import BASE

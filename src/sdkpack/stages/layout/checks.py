@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 
-from sdkpack.installer.errors import some
-from sdkpack.installer.paths import follow
+from sdkpack.base.errors import some
+from sdkpack.base.paths import follow
 from sdkpack.model import Component, Lock, Reporter, SdkpackError
 from sdkpack.model.layout import BASE, PathFile
 from sdkpack.model.patterns import matches

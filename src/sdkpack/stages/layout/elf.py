@@ -5,7 +5,7 @@ import struct
 from collections import deque
 from dataclasses import dataclass
 
-from sdkpack.installer.versions import version_key
+from sdkpack.base.versions import version_key
 from sdkpack.model import Chunk
 
 # Linkers put the names near the start; patchelf moves them to the end.

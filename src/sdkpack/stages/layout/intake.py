@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sdkpack.installer.files import read_chunks
-from sdkpack.installer.paths import clean_path, follow, parents
+from sdkpack.base.paths import clean_path, follow, parents
+from sdkpack.base.streams import read_chunks
 from sdkpack.installer.writer import normal_mode
 from sdkpack.model import Blob, Chunk, Entry, IntegrityError, Lock, Member, Members, SdkpackError
 from sdkpack.model.layout import BASE

@@ -3,7 +3,7 @@
 import posixpath
 from dataclasses import dataclass
 
-from sdkpack.installer.paths import clean_path
+from sdkpack.base.paths import clean_path
 from sdkpack.model import Lock
 from sdkpack.model.patterns import below, matches
 

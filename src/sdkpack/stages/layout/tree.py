@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from sdkpack.installer.files import hash_chunks
+from sdkpack.base.paths import clean_path, follow, parents
+from sdkpack.base.streams import hash_chunks
 from sdkpack.installer.manifest import MANIFEST_NAME
-from sdkpack.installer.paths import clean_path, follow, parents
 from sdkpack.model import Chunk, Entry, SdkpackError, Sink, Write
 from sdkpack.stages.layout.elf import Elf, ElfProbe
 from sdkpack.stages.layout.windows_names import WindowsNames, windows_mode

@@ -2,7 +2,7 @@
 
 import re
 
-from sdkpack.installer.errors import some
+from sdkpack.base.errors import some
 from sdkpack.model import SdkpackError
 
 # Of Windows' 260, the rest is for the folder that the tree is put in.

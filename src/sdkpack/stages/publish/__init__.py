@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sdkpack.installer.errors import some
+from sdkpack.base.errors import some
 from sdkpack.model import Advance, IntegrityError, Publisher, RefusedError, SdkpackError, Upload
 from sdkpack.model.publishing import Rows
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import requests
 from requests.utils import get_netrc_auth
 
-from sdkpack.installer.files import hash_chunks
-from sdkpack.installer.text import printable
+from sdkpack.base.streams import hash_chunks
+from sdkpack.base.text import printable
 from sdkpack.model import CHUNK, Login, RefusedError, SdkpackError, Target
 from sdkpack.network import failures
 from sdkpack.network.redact import redact

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sdkpack.base.files import explain_full_disk, hash_file, require_space, sync_folder
+from sdkpack.base.locks import locked
+from sdkpack.base.workspace import workspace
 from sdkpack.installer.channel import LOCK_NAME
-from sdkpack.installer.files import explain_full_disk, hash_file, require_space, sync_folder
-from sdkpack.installer.locking import locked
-from sdkpack.installer.workspace import workspace
 from sdkpack.model import Advance, RefusedError, SdkpackError, Target, Upload
 from sdkpack.model.publishing import Rows
 from sdkpack.stages.publish.repodata import Store, Version

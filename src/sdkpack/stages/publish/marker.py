@@ -4,8 +4,8 @@ import io
 import tarfile
 import zipfile
 
-from sdkpack.installer.files import sha256_and_md5
-from sdkpack.installer.text import dump_json
+from sdkpack.base.streams import sha256_and_md5
+from sdkpack.base.text import dump_json
 from sdkpack.model import Upload, zstd
 
 _RECORD = {"name": "sdkpack-channel-marker", "version": "1", "build": "0", "build_number": 0}

@@ -7,9 +7,9 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from sdkpack.base.streams import read_chunks
+from sdkpack.base.text import dump_json
 from sdkpack.installer.channel import FOREIGN_INDEXES, INDEX_NAME, SECTIONS, section_of
-from sdkpack.installer.files import read_chunks
-from sdkpack.installer.text import dump_json
 from sdkpack.model import IntegrityError, Publisher, SdkpackError, zstd
 from sdkpack.model.publishing import Rows
 

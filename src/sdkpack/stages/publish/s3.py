@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from sdkpack.installer.files import hash_chunks
+from sdkpack.base.streams import hash_chunks
 from sdkpack.model import (
     CHUNK,
     Advance,

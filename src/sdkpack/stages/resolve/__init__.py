@@ -5,13 +5,13 @@ from typing import Any, TypeVar, cast, get_args
 
 import msgspec
 
+from sdkpack.base.errors import UsageError, suggest
+from sdkpack.base.text import words
+from sdkpack.base.versions import has_reached
 from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
-from sdkpack.installer.errors import UsageError, suggest
 from sdkpack.installer.proof.rules import Proof
-from sdkpack.installer.text import words
-from sdkpack.installer.versions import has_reached
 from sdkpack.model import Blob, Component, Lock, Request, zstd
 from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Assembly, Evidence, Layout, Rule

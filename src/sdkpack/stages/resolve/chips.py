@@ -1,8 +1,8 @@
 """Which chip a user means."""
 
+from sdkpack.base.errors import UsageError, suggest
 from sdkpack.catalog import Release
 from sdkpack.catalog.tables import File
-from sdkpack.installer.errors import UsageError, suggest
 
 
 def chip_named(name: str | None, release: Release) -> str | None:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from sdkpack.base.errors import UsageError, some
+from sdkpack.base.versions import version_key
 from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.catalog.recipes import Companion
 from sdkpack.catalog.tables import File
-from sdkpack.installer.errors import UsageError, some
-from sdkpack.installer.versions import version_key
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from sdkpack.base.errors import UsageError, some, suggest
+from sdkpack.base.versions import version_key
 from sdkpack.catalog import Catalog, Release
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
-from sdkpack.installer.errors import UsageError, some, suggest
-from sdkpack.installer.versions import version_key
 from sdkpack.model.layout import Rule
 from sdkpack.model.patterns import matches
 from sdkpack.stages.resolve.chips import is_for

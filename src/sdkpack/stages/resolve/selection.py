@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sdkpack.base.errors import UsageError, some, suggest
+from sdkpack.base.text import words
 from sdkpack.catalog import Release
 from sdkpack.catalog.recipes import PROFILES, ComponentRecipe
-from sdkpack.installer.errors import UsageError, some, suggest
-from sdkpack.installer.text import words
 from sdkpack.model import Request
 from sdkpack.stages.resolve.offer import Offer
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError, UsageError, suggest
+from sdkpack.base.errors import SdkpackError, UsageError, suggest
 from sdkpack.installer.proof.bench.building import Builder
 from sdkpack.installer.proof.bench.parsers import parse
 from sdkpack.installer.proof.bench.results import Result, Run, new_folder

@@ -7,16 +7,17 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError, some
-from sdkpack.installer.files import hash_file, read_chunks
-from sdkpack.installer.locking import locked
+from sdkpack.base.errors import SdkpackError, some
+from sdkpack.base.files import hash_file, walk
+from sdkpack.base.locks import locked
+from sdkpack.base.streams import read_chunks
+from sdkpack.base.text import decode, read_limited
 from sdkpack.installer.manifest import CARRIED_FOLDER, MANIFEST_NAME
 from sdkpack.installer.packages import open_tar, write_members
 from sdkpack.installer.proof.installed import Installed, NotTriedError, text_of
 from sdkpack.installer.proof.processes import run
 from sdkpack.installer.proof.rules import Benchmark, Program, filled
-from sdkpack.installer.text import decode, read_limited
-from sdkpack.installer.verify import look_at, walk
+from sdkpack.installer.verify import look_at
 from sdkpack.installer.writer import TreeWriter
 
 SYSTEMS = {"cmake": "CMakeLists.txt", "configure": "configure", "make": "Makefile"}

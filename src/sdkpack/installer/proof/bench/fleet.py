@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError, UsageError, some
+from sdkpack.base.errors import SdkpackError, UsageError, some
 from sdkpack.installer.proof.bench.results import RESULT_NAME, Result, Spread, read_result, spread
 
 SLOW_BELOW = 0.9

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 
-from sdkpack.installer.files import replace_file
+from sdkpack.base.files import replace_file
 from sdkpack.installer.proof.bench.fleet import SLOW_BELOW, Figure, Fleet, compare
 
 _CHARTS_SHOWN, _CHARTS_KEPT = 3, 24  # of each benchmark, the least even first

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from sdkpack.installer.files import replace_file
-from sdkpack.installer.records import read_record
-from sdkpack.installer.text import dump_json
+from sdkpack.base.files import replace_file
+from sdkpack.base.records import read_record
+from sdkpack.base.text import dump_json
 
 FORMAT = 1
 RESULT_NAME = "result.json"

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sdkpack.installer.errors import UsageError, check_format, suggest
+from sdkpack.base.errors import UsageError, check_format, suggest
+from sdkpack.base.records import from_plain
+from sdkpack.base.text import decode, loads_toml, read_limited
 from sdkpack.installer.proof.bench.building import SYSTEMS, carried
 from sdkpack.installer.proof.bench.parsers import PARSERS
 from sdkpack.installer.proof.installed import Installed
 from sdkpack.installer.proof.rules import Benchmark
-from sdkpack.installer.records import from_plain
-from sdkpack.installer.text import decode, loads_toml, read_limited
 
 FORMAT = 1
 _MAX_SETTINGS_BYTES = 1 << 20

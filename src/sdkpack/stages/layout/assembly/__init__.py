@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from sdkpack.base.errors import some
+from sdkpack.base.paths import clean_path
 from sdkpack.containers import blaming, within_limits
-from sdkpack.installer.errors import some
-from sdkpack.installer.paths import clean_path
 from sdkpack.model import Blob, Lock, Member, Members, Reporter, SdkpackError
 from sdkpack.model.layout import BASE, Assembly, Install
 from sdkpack.model.patterns import matches

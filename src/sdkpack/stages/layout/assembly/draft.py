@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sdkpack.installer.paths import MAX_LINK_HOPS, clean_path
+from sdkpack.base.paths import MAX_LINK_HOPS, clean_path
 from sdkpack.model import SdkpackError
 from sdkpack.stages.layout.assembly.store import Leaf, Store
 

@@ -6,8 +6,8 @@ from operator import itemgetter
 
 import msgspec
 
-from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.paths import clean_path
+from sdkpack.base.errors import SdkpackError
+from sdkpack.base.paths import clean_path
 from sdkpack.model.layout import Install
 
 COPIES = ("copy", "copy_entity", "move")

@@ -9,8 +9,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sdkpack import plugins
+from sdkpack.base.paths import clean_path
 from sdkpack.containers import blaming, within_limits
-from sdkpack.installer.paths import clean_path
 from sdkpack.model import ChunkReader, Extractor, IntegrityError, Member, Members, SdkpackError
 from sdkpack.model.layout import Assembly
 from sdkpack.model.patterns import matches

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sdkpack.installer.files import read_chunks
-from sdkpack.installer.paths import clean_path
-from sdkpack.installer.text import printable
-from sdkpack.installer.verify import walk
+from sdkpack.base.files import walk
+from sdkpack.base.paths import clean_path
+from sdkpack.base.streams import read_chunks
+from sdkpack.base.text import printable
 from sdkpack.model import SdkpackError
 from sdkpack.model.layout import Sandbox
 from sdkpack.model.patterns import below

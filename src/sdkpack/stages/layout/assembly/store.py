@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sdkpack.installer.files import hash_chunks, read_chunks
+from sdkpack.base.streams import hash_chunks, read_chunks
 from sdkpack.installer.writer import normal_mode
 from sdkpack.model import CHUNK, Chunk, Entry
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sdkpack.base.paths import clean_path
 from sdkpack.containers import blaming, members_of
-from sdkpack.installer.paths import clean_path
 from sdkpack.stages.layout.assembly.draft import Draft
 from sdkpack.stages.layout.assembly.store import Leaf
 from sdkpack.stages.layout.intake import text_of

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from sdkpack.installer.errors import SdkpackError
+from sdkpack.base.errors import SdkpackError
 
 MAX_PATH_BYTES = 2048
 MAX_NAME_BYTES = 255

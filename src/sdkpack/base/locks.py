@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError
+from sdkpack.base.errors import SdkpackError
 
 if sys.platform != "win32":
     import fcntl

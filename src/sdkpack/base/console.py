@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
-from sdkpack.installer.errors import SdkpackError, UsageError
+from sdkpack.base.errors import SdkpackError, UsageError
 
 INTERRUPTED = 130
 

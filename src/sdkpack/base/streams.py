@@ -1,9 +1,56 @@
-"""Reading across the borders of chunks."""
+"""Bytes in chunks: reading, tapping and hashing them."""
 
+import hashlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Protocol
 
-from sdkpack.installer.files import Chunk
+CHUNK = 1 << 20
+Chunk = bytes | memoryview
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+def read_chunks(stream: Readable, limit: int | None = None) -> Iterator[bytes]:
+    """The rest of `stream`, or its next `limit` bytes."""
+    while limit != 0 and (chunk := stream.read(CHUNK if limit is None else min(CHUNK, limit))):
+        if limit is not None:
+            limit -= len(chunk)
+        yield chunk
+
+
+def read_span(path: Path, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        stream.seek(offset)
+        yield from read_chunks(stream, size)
+
+
+def read_head(path: Path, size: int) -> bytes:
+    """The file's first bytes; none if it is not a file."""
+    return b"".join(read_span(path, 0, size)) if path.is_file() else b""
+
+
+def hash_chunks(chunks: Iterable[Chunk], algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=algorithm != "md5")
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def tapped(chunks: Iterable[Chunk], *taps: Callable[[Chunk], object]) -> Iterator[Chunk]:
+    """`chunks`, each shown to every tap on its way."""
+    for chunk in chunks:
+        for tap in taps:
+            tap(chunk)
+        yield chunk
+
+
+def sha256_and_md5(chunks: Iterable[Chunk]) -> tuple[str, str]:
+    md5 = hashlib.md5(usedforsecurity=False)
+    return hash_chunks(tapped(chunks, md5.update)), md5.hexdigest()
 
 
 class ChunkReader:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sdkpack.installer.errors import UsageError, check_format
+from sdkpack.base.errors import UsageError, check_format
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

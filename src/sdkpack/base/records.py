@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sdkpack.installer.errors import UsageError, suggest
-from sdkpack.installer.text import parse_json, read_limited
+from sdkpack.base.errors import UsageError, suggest
+from sdkpack.base.text import parse_json, read_limited
 
 T = TypeVar("T")
 

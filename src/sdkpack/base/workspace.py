@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.files import is_noexec, nearest_existing, tidying_new_folders
-from sdkpack.installer.locking import locked, try_lock
+from sdkpack.base.errors import SdkpackError
+from sdkpack.base.files import is_noexec, nearest_existing, tidying_new_folders
+from sdkpack.base.locks import locked, try_lock
 
 WORK_PREFIX = ".sdkpack-work-"
 

@@ -1,71 +1,20 @@
 """Small file operations that every part needs done the same way."""
 
 import errno
-import hashlib
 import os
 import secrets
 import shutil
 import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import Protocol, TypeVar
 
-from sdkpack.installer.errors import SdkpackError
-from sdkpack.installer.read_ahead import read_ahead
+from sdkpack.base.errors import SdkpackError
+from sdkpack.base.streams import CHUNK, hash_chunks, read_chunks
+from sdkpack.base.threads import read_ahead
 
-CHUNK = 1 << 20
 _READ_AHEAD_FROM = 64 * CHUNK
-
-Chunk = bytes | memoryview
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
-
-
-def read_chunks(stream: Readable, limit: int | None = None) -> Iterator[bytes]:
-    """The rest of `stream`, or its next `limit` bytes."""
-    while limit != 0 and (chunk := stream.read(CHUNK if limit is None else min(CHUNK, limit))):
-        if limit is not None:
-            limit -= len(chunk)
-        yield chunk
-
-
-def read_span(path: Path, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        stream.seek(offset)
-        yield from read_chunks(stream, size)
-
-
-def read_head(path: Path, size: int) -> bytes:
-    """The file's first bytes; none if it is not a file."""
-    return b"".join(read_span(path, 0, size)) if path.is_file() else b""
-
-
-def hash_chunks(chunks: Iterable[Chunk], algorithm: str = "sha256") -> str:
-    digest = hashlib.new(algorithm, usedforsecurity=algorithm != "md5")
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()
-
-
-def tapped(chunks: Iterable[Chunk], *taps: Callable[[Chunk], object]) -> Iterator[Chunk]:
-    """`chunks`, each shown to every tap on its way."""
-    for chunk in chunks:
-        for tap in taps:
-            tap(chunk)
-        yield chunk
-
-
-def sha256_and_md5(chunks: Iterable[Chunk]) -> tuple[str, str]:
-    md5 = hashlib.md5(usedforsecurity=False)
-    return hash_chunks(tapped(chunks, md5.update)), md5.hexdigest()
 
 
 def hash_file(path: Path, algorithm: str = "sha256") -> str:
@@ -162,22 +111,20 @@ def sync_folder(folder: Path) -> None:
             os.close(handle)
 
 
-def in_parallel(
-    function: Callable[[T], R],
-    items: Iterable[T],
-    threads: int = 0,
-    stop: threading.Event | None = None,
-) -> list[R]:
-    """`function` of each item, in order. On any failure `stop` is set and the rest is dropped."""
-    pool = ThreadPoolExecutor(threads or min(8, os.cpu_count() or 1))
-    try:
-        futures = [pool.submit(function, item) for item in items]
-        for future in as_completed(futures):
-            future.result()
-        return [future.result() for future in futures]
-    except BaseException:
-        if stop:
-            stop.set()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+def walk(root: Path) -> Iterator[str]:
+    """Every path below `root` that is not a folder. Links are not followed."""
+    pending = [""]
+    while pending:
+        folder = pending.pop()
+        with os.scandir(root / folder) as children:
+            for child in children:
+                if child.is_dir(follow_symlinks=False):
+                    pending.append(f"{folder}{child.name}/")
+                else:
+                    yield folder + child.name
+
+
+def remove_empty_folders(top: Path) -> None:
+    for folder, _, _ in os.walk(top, topdown=False):
+        with suppress(OSError):
+            os.rmdir(folder)
