@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
-from sdkpack.installer.packages import read_info
+from sdkpack.tree.packages import read_info
 
 SDKPACK = (sys.executable, "-m", "sdkpack")
 CORES = len(os.sched_getaffinity(0))

@@ -12,11 +12,11 @@ from support.bundles import Made, sdkctl, sh
 from support.hosts import AMD, ASCEND, npu_smi, rocm_smi, script
 from support.programs import REPOSITORY, need, run
 
-from sdkpack.installer.proof.bench.parsers import parse
-from sdkpack.installer.proof.bench.results import Result, Run
-from sdkpack.installer.proof.rules import Benchmark
+from sdkpack.node.bench.parsers import parse
+from sdkpack.node.bench.results import Result, Run
+from sdkpack.tree.node_rules import Benchmark
 
-PROGRAMS = REPOSITORY / "src/sdkpack/installer/proof/programs"
+PROGRAMS = REPOSITORY / "src/sdkpack/node/programs"
 # Each sample: how many figures it holds, and some of them.
 SAMPLES = {
     "hccl_test-allreduce": (14, {"8192 B algbw": 0.00998, "67108864 B algbw": 23.76245}),

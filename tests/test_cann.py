@@ -20,7 +20,7 @@ from sdkpack import api
 from sdkpack.api.planning import prepare
 from sdkpack.api.site import Site
 from sdkpack.base.versions import release_key
-from sdkpack.installer.packages import read_info
+from sdkpack.tree.packages import read_info
 
 SDK = ("--sdk", "cann-8.2.rc1", "--chip", "910b", "--allow-unpinned")
 

@@ -9,7 +9,7 @@ from support import standins, windows
 from support.bundles import installed, sh, snapshot
 from support.programs import REPOSITORY, CondaClient, need, run
 
-from sdkpack.installer.packages import read_info
+from sdkpack.tree.packages import read_info
 
 
 def paths(package):

@@ -9,9 +9,9 @@ import pytest
 from support.parsers import STORED, TARGETS, feed
 
 from sdkpack import api
-from sdkpack.installer.manifest import parse_manifest
 from sdkpack.installer.volumes import HEADER_BYTES
 from sdkpack.model import SdkpackError
+from sdkpack.tree.manifest import parse_manifest
 
 ODD_VALUES = [None, True, -1, 2**70, 1.5, "", "../x", "\0", [], [[]], {}, {"a": {}}]
 

@@ -8,6 +8,8 @@ import zipfile
 import pytest
 from support.programs import REPOSITORY, run
 
+from sdkpack.stages.emit.runtime import CARRIED_PACKAGES
+
 MAPPED = ("extractors/", "meta/", "recipes/")
 
 
@@ -46,9 +48,10 @@ def test_installed_outside_the_checkout(cli, clone, local, origin):
     assert cli.json("--sdk", "cu118", "--components", "nvtx")["source"] == "wheels"
 
 
-def test_the_installer_imports_only_the_standard_library():
+def test_what_a_bundle_carries_imports_only_the_standard_library():
     allowed = {*sys.stdlib_module_names, "sdkpack", "backports", "compression", "_typeshed"}
-    for path in (REPOSITORY / "src/sdkpack/installer").rglob("*.py"):
+    source = REPOSITORY / "src/sdkpack"
+    for path in (path for name in CARRIED_PACKAGES for path in (source / name).rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 module = getattr(node, "module", None) or node.names[0].name

@@ -26,10 +26,10 @@ from sdkpack.extractors.cksum import Cksum
 from sdkpack.extractors.compression import decompressed
 from sdkpack.extractors.makeself_header import parse_header
 from sdkpack.extractors.tar import tar_members
-from sdkpack.installer.writer import EPOCH, TreeWriter
 from sdkpack.model import SdkpackError, zstd
 from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.stages.layout.elf import ElfProbe
+from sdkpack.tree.writer import EPOCH, TreeWriter
 
 PATHS = st.lists(st.sampled_from(["a", "b", "..", ".", ""]), min_size=1, max_size=4).map("/".join)
 EDITS = st.lists(st.tuples(st.integers(0, 2500), st.binary(min_size=1, max_size=4)), max_size=4)

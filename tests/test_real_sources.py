@@ -11,7 +11,7 @@ from support import cuda, standins, windows
 from support.programs import CondaClient, run, shell
 
 from sdkpack.base.locks import locked
-from sdkpack.installer.packages import read_info
+from sdkpack.tree.packages import read_info
 
 WINDOWS_NVCC = ("--sdk", "cu130", "--platform", "win-64", "--components", "nvcc")
 PTX = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }\n"

@@ -15,7 +15,7 @@ from support.programs import run
 from support.standins import HardLink, Link
 from support.windows import MSBUILD, powershell
 
-from sdkpack.installer.packages import open_part
+from sdkpack.tree.packages import open_part
 
 INCLUDE = "libcublas/cublas_dev/include"
 

@@ -8,7 +8,7 @@ import json
 import re
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from sdkpack.installer.packages import read_info
+from sdkpack.tree.packages import read_info
 from support.servers import Handler, basic
 from support.standins import sha256
 

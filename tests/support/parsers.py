@@ -16,11 +16,11 @@ from sdkpack.extractors.makeself_header import parse_header
 from sdkpack.extractors.rpm import RpmExtractor
 from sdkpack.extractors.sevenzip_decode import decode_block
 from sdkpack.extractors.sevenzip_index import MAGIC, read_index
-from sdkpack.installer.manifest import parse_manifest
 from sdkpack.installer.volumes import HEADER_BYTES, header_hash
 from sdkpack.model import SdkpackError
 from sdkpack.model.lock import read_lock
 from sdkpack.stages.layout.assembly.filelist import parse_filelist
+from sdkpack.tree.manifest import parse_manifest
 from support import cann, standins, windows
 from support.programs import run
 from support.system_packages import make_deb, make_rpm

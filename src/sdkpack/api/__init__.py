@@ -28,15 +28,8 @@ from sdkpack.api.patching import diff
 from sdkpack.api.publishing import Published, publish
 from sdkpack.api.trying import Trial, check_build, try_in_containers
 from sdkpack.images.engine import ContainerOptions
-from sdkpack.installer.explain import Explanation, explain
-from sdkpack.installer.installing import install
+from sdkpack.installer.install import install
 from sdkpack.installer.lifecycle import Outcome, Status, prune, rollback, status, trust, uninstall
-from sdkpack.installer.proof.bench import bench
-from sdkpack.installer.proof.bench.report import report
-from sdkpack.installer.proof.check import check
-from sdkpack.installer.proof.findings import Finding, Findings
-from sdkpack.installer.trees import activation_script, environment
-from sdkpack.installer.verify import Problem, Verdict
 from sdkpack.model import (
     Artifact,
     IntegrityError,
@@ -47,8 +40,15 @@ from sdkpack.model import (
     SdkpackError,
     UsageError,
 )
+from sdkpack.node.bench import bench
+from sdkpack.node.bench.report import report
+from sdkpack.node.check import check
+from sdkpack.node.findings import Finding, Findings
 from sdkpack.plugins import Plugin, installed_plugins
 from sdkpack.settings import Settings, load_settings
+from sdkpack.tree.activation import activation_script, environment
+from sdkpack.tree.explain import Explanation, explain
+from sdkpack.tree.verify import Problem, Verdict
 
 __all__ = [
     "Artifact",

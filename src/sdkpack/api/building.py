@@ -16,7 +16,6 @@ from sdkpack.api.site import Site
 from sdkpack.base.errors import some
 from sdkpack.base.files import hash_file, require_space
 from sdkpack.base.workspace import workspace
-from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.installer.signatures import sign
 from sdkpack.model import Artifact, Lock, Plan, Reporter, Request
 from sdkpack.model.lock import read_lock
@@ -27,6 +26,7 @@ from sdkpack.stages.fetch import fetch as fetch_blobs
 from sdkpack.stages.fetch.channel_index import pin_by_name
 from sdkpack.store import memos
 from sdkpack.store.cache import Cached
+from sdkpack.tree.channel import CHANNEL_FOLDER
 
 _SIDECARS = ("manifest", "signature")
 

@@ -14,8 +14,6 @@ from sdkpack.base.files import walk
 from sdkpack.base.paths import clean_path, follow
 from sdkpack.base.workspace import workspace
 from sdkpack.containers import blaming, members_of, within_limits
-from sdkpack.installer.manifest import CARRIED_FOLDER
-from sdkpack.installer.writer import normal_mode
 from sdkpack.model import (
     Blob,
     Chunk,
@@ -32,6 +30,8 @@ from sdkpack.model.layout import BASE
 from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.stages.layout.router import relative
 from sdkpack.store.cache import Cache, Cached
+from sdkpack.tree.manifest import CARRIED_FOLDER
+from sdkpack.tree.writer import normal_mode
 
 _GIVEN = re.compile(r"(?:([\w.+-]+)=)?(.*)", re.DOTALL)
 _SUFFIX = re.compile(r"(\.tar)?\.(tar|t?gz|t?xz|t?bz2|zst|zip)$")

@@ -19,12 +19,12 @@ from sdkpack.catalog.apt import apt_files, read_apt_index, wheels_beside
 from sdkpack.catalog.redist import parse_redist
 from sdkpack.catalog.tables import KEY_FIELDS, File
 from sdkpack.containers import blaming, extractor_for
-from sdkpack.installer.manifest import VERSION_PATTERN
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert
 from sdkpack.model.platforms import platform_named
 from sdkpack.settings import Settings, load_settings
 from sdkpack.stages.fetch import fetch
+from sdkpack.tree.manifest import VERSION_PATTERN
 
 
 @dataclass(frozen=True)

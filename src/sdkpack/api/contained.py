@@ -21,10 +21,10 @@ from sdkpack.base.text import last_line
 from sdkpack.base.versions import version_key
 from sdkpack.base.workspace import workspace
 from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
-from sdkpack.installer.proof.rules import Proof
 from sdkpack.model import Reporter, Request, SdkpackError
 from sdkpack.network.redact import redact
 from sdkpack.settings import Settings
+from sdkpack.tree.node_rules import NodeRules
 
 _ASK = """
 import os, platform
@@ -92,7 +92,7 @@ def build_in_container(
         # So that the artifacts are ours. podman's root is the user who runs it.
         job.flags += ["--user=0" if engine.is_podman else f"--user={os.getuid()}:{os.getgid()}"]
         if options.gpus:
-            engine.give_devices(job, (fetched.lock.proof or Proof()).accelerator, options.gpus)
+            engine.give_devices(job, (fetched.lock.proof or NodeRules()).accelerator, options.gpus)
         status = engine.run(job, options, None if options.interactive else sys.stderr.fileno())
         return _result(work / "result/json", status)
 

@@ -7,16 +7,16 @@ from sdkpack.api.examining import existing
 from sdkpack.api.site import Site
 from sdkpack.base.text import decode, read_limited
 from sdkpack.installer.bundle import open_bundle
-from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, parse_manifest
-from sdkpack.installer.proof import facts
-from sdkpack.installer.proof.doctor import diagnose
-from sdkpack.installer.proof.findings import Findings
-from sdkpack.installer.proof.installed import Installed
-from sdkpack.installer.proof.needs import Needs, needs_of
-from sdkpack.installer.proof.rules import Proof
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.model.lock import read_lock
+from sdkpack.node import facts
+from sdkpack.node.doctor import diagnose
+from sdkpack.node.findings import Findings
+from sdkpack.node.installed import Installed
+from sdkpack.node.needs import Needs, needs_of
 from sdkpack.settings import Settings
+from sdkpack.tree.manifest import MAX_MANIFEST_BYTES, parse_manifest
+from sdkpack.tree.node_rules import NodeRules
 
 
 def doctor(
@@ -46,7 +46,7 @@ def _needs_in(path: Path) -> Needs:
         return needs_of(parse_manifest(content, path), None)
     lock = read_lock(path)
     names = [component.name for component in lock.components]
-    return Needs(lock.title, lock.platform, lock.tree_facts, lock.proof or Proof(), names)
+    return Needs(lock.title, lock.platform, lock.tree_facts, lock.proof or NodeRules(), names)
 
 
 def save_host_facts(

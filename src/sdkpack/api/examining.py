@@ -10,23 +10,23 @@ from sdkpack.base.streams import hash_chunks, read_head
 from sdkpack.containers import blaming, extractor_for, members_of
 from sdkpack.images.archive import is_image, read_image
 from sdkpack.installer.bundle import open_bundle, verify_bundle
-from sdkpack.installer.channel import INDEX_NAME, verify_channel
 from sdkpack.installer.lifecycle import verify_prefix
-from sdkpack.installer.manifest import (
-    MANIFEST_NAME,
-    MAX_MANIFEST_BYTES,
-    parse_manifest,
-    read_manifest,
-)
-from sdkpack.installer.packages import open_part, read_info, verify_package
 from sdkpack.installer.prefix import OWN_FOLDER
-from sdkpack.installer.trees import find_tree
-from sdkpack.installer.verify import Found, Verdict, compare, verify_against, verify_tree
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle, verify_windows_bundle
 from sdkpack.model import Manifest, Member, UsageError
 from sdkpack.model.lock import read_lock
 from sdkpack.settings import Settings
+from sdkpack.tree.channel import INDEX_NAME, verify_channel
+from sdkpack.tree.manifest import (
+    MANIFEST_NAME,
+    MAX_MANIFEST_BYTES,
+    find_tree,
+    parse_manifest,
+    read_manifest,
+)
+from sdkpack.tree.packages import open_part, read_info, verify_package
+from sdkpack.tree.verify import Found, Verdict, compare, verify_against, verify_tree
 
 
 @dataclass(frozen=True)

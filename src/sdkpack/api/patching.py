@@ -8,13 +8,12 @@ from sdkpack.base.files import explain_full_disk
 from sdkpack.base.text import decode, read_limited
 from sdkpack.base.workspace import workspace
 from sdkpack.installer.bundle import Bundle, open_bundle
-from sdkpack.installer.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, parse_manifest
-from sdkpack.installer.trees import find_tree
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.model import Artifact, Reporter, UsageError
 from sdkpack.stages import emit
 from sdkpack.stages.emit.patch import make_patch
 from sdkpack.stages.emit.volume_writer import signatures, volume_size
+from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, find_tree, parse_manifest
 
 
 def diff(

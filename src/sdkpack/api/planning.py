@@ -19,7 +19,6 @@ from sdkpack.base.host import host_platform
 from sdkpack.base.text import words
 from sdkpack.catalog import Pin, Release
 from sdkpack.catalog.additions import INSTALLER_SOURCE
-from sdkpack.installer.manifest import FALLBACK_FACT
 from sdkpack.model import IntegrityError, Lock, Plan, Request, UsageError, zstd
 from sdkpack.model.lock import ADVICE_SUFFIX, read_lock
 from sdkpack.model.platforms import platform_named
@@ -29,6 +28,7 @@ from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.choices import Option, options
 from sdkpack.stages.resolve.selection import read_wishes
 from sdkpack.store.cache import Cache, Cached
+from sdkpack.tree.manifest import FALLBACK_FACT
 
 
 @dataclass(frozen=True)

@@ -18,18 +18,17 @@ from sdkpack.containers import blaming, members_of
 from sdkpack.images.archive import is_image
 from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
 from sdkpack.installer.bundle import open_bundle, unpack_runtime
-from sdkpack.installer.installing import install
-from sdkpack.installer.manifest import read_manifest
-from sdkpack.installer.packages import open_part, write_members
-from sdkpack.installer.proof.check import check
-from sdkpack.installer.proof.findings import Finding, Findings
-from sdkpack.installer.trees import find_tree
+from sdkpack.installer.install import install
 from sdkpack.installer.volumes import is_bundle
-from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Manifest, Reporter, UsageError
+from sdkpack.node.check import check
+from sdkpack.node.findings import Finding, Findings
 from sdkpack.settings import Settings
 from sdkpack.stages.emit.runtime import packed_runtime
 from sdkpack.stages.resolve import runtime_for
+from sdkpack.tree.manifest import find_tree, read_manifest
+from sdkpack.tree.packages import open_part, write_members
+from sdkpack.tree.writer import TreeWriter
 
 # $1: a bundle, or nothing for a tree that is mounted. $2: a shell to leave, or nothing.
 _SCRIPT = """

@@ -14,13 +14,13 @@ from sdkpack.base.streams import sha256_and_md5, tapped
 from sdkpack.base.threads import in_parallel
 from sdkpack.images.archive import DEGRADED_LABEL, FALLBACK_LABEL, Span, is_image, read_image
 from sdkpack.installer.bundle import Bundle, open_bundle
-from sdkpack.installer.channel import CHANNEL_FOLDER, INDEX_NAME, indexed_hashes
-from sdkpack.installer.packages import read_info, verify_package
-from sdkpack.installer.verify import Verdict
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle, verify_windows_bundle
 from sdkpack.model import IntegrityError, Upload, UsageError
 from sdkpack.model.lock import read_lock
+from sdkpack.tree.channel import CHANNEL_FOLDER, INDEX_NAME, indexed_hashes
+from sdkpack.tree.packages import read_info, verify_package
+from sdkpack.tree.verify import Verdict
 
 _PLAIN_NAME = re.compile(r"[\w-]+/\w[\w.+!-]*\.conda", re.ASCII)
 _TREE_ARCHIVES = (".tar.zst", ".tar.gz", ".zip")

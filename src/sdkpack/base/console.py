@@ -123,3 +123,9 @@ def as_failure(error: Exception) -> SdkpackError:
         f"unexpected {type(error).__name__}: {error}",
         "This is a bug in sdkpack. Please report it, with the output of --debug.",
     )
+
+
+def add_common_options(command: argparse.ArgumentParser, json: bool = True) -> None:
+    if json:
+        command.add_argument("--json", action="store_true", help="print one JSON result")
+    command.add_argument("--debug", action="store_true", help="show a traceback on failure")

@@ -13,8 +13,8 @@ from sdkpack.base.versions import has_reached, release_key
 from sdkpack.catalog import recipes, tables
 from sdkpack.catalog.recipes import Generation, OldName, Recipe, RepackRecipe
 from sdkpack.catalog.tables import File, Table
-from sdkpack.installer.manifest import VERSION_PATTERN
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert, load_toml, read_toml
+from sdkpack.tree.manifest import VERSION_PATTERN
 
 
 @dataclass(frozen=True)

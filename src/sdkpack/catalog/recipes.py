@@ -5,11 +5,11 @@ from typing import Literal, get_args
 import msgspec
 
 from sdkpack.base.records import check_regex
-from sdkpack.installer.manifest import Environment
-from sdkpack.installer.proof.rules import Proof
 from sdkpack.model.documents import Name, Record, Version
 from sdkpack.model.layout import BASE, Farm, Layout, Limited, Rule
 from sdkpack.model.repack import Repack
+from sdkpack.tree.manifest import Environment
+from sdkpack.tree.node_rules import NodeRules
 
 FORMAT = 1
 
@@ -176,7 +176,7 @@ class Recipe(Record, frozen=True):
     layout: Layout = Layout()
     platform_layouts: dict[Name, Layout] = {}  # each replaces `layout`
     publishing: Publishing = Publishing()
-    proof: Proof | None = None
+    proof: NodeRules | None = None
 
     def __post_init__(self) -> None:
         if not self.sources:

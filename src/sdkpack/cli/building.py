@@ -15,8 +15,8 @@ from sdkpack.base.files import human_size
 from sdkpack.cli.dry_run import Result, dry_run, identity
 from sdkpack.cli.requests import requests_of
 from sdkpack.cli.site import ConsoleReporter, container_options, settings_of
-from sdkpack.installer.proof.commands import as_json, say_findings
 from sdkpack.model.plan import BUNDLE
+from sdkpack.node.commands import as_json, say_findings
 
 Outcome = Result | api.SdkpackError
 

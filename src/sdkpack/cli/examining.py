@@ -7,8 +7,8 @@ from sdkpack import api
 from sdkpack.base.console import say, say_json, say_table
 from sdkpack.base.files import human_size
 from sdkpack.cli.site import settings_of
-from sdkpack.installer.prefix_commands import repair_command
-from sdkpack.installer.tree_commands import report_verdict
+from sdkpack.installer.commands import repair_command
+from sdkpack.tree.commands import report_verdict
 
 
 def _printable(name: str) -> str:
@@ -36,6 +36,6 @@ def inspect_command(options: Namespace) -> int:
 
 def verify_command(options: Namespace) -> int:
     if options.repair:
-        return repair_command(options.path, options)
+        return repair_command(options)
     verdict = api.verify(options.path, options.against, options.volumes)
     return report_verdict(verdict, options.path, options.json)

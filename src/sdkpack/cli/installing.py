@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from sdkpack.base.console import say_json, say_table
 from sdkpack.base.files import human_size
-from sdkpack.installer.prefix_commands import (
+from sdkpack.installer.commands import (
     install_command,
     prune_command,
     rollback_command,

@@ -24,6 +24,6 @@ def _dispatch(arguments: list[str]) -> int:
     # argparse cannot take a command after options that have many values.
     cut = arguments.index("--") if arguments[0] == "test" and "--" in arguments else len(arguments)
     options = make_parser().parse_args(arguments[:cut], Namespace(program=arguments[cut + 1 :]))
-    module = import_module(f"sdkpack.cli.{COMMANDS[options.command][0]}")
+    module = import_module(f"sdkpack.{COMMANDS[options.command][0]}")
     status: int = getattr(module, f"{options.command}_command")(options)
     return status

@@ -5,33 +5,35 @@ from collections.abc import Callable
 from typing import Any
 
 from sdkpack import __version__
-from sdkpack.base.console import Parser
-from sdkpack.installer import options
+from sdkpack.base.console import Parser, add_common_options
+from sdkpack.installer.options import PREFIX_COMMANDS, add_prefix_arguments, add_repair
+from sdkpack.node.options import NODE_COMMANDS, add_node_arguments
+from sdkpack.tree.options import add_tree_arguments
 
 OLDER_DEFAULT_SDK, OLDER_DEFAULT_FOLDER = "cu112", "./cuda_tool"
 
 # Each command: the module of `sdkpack.cli` that has it, and its line of help.
 COMMANDS = {
-    "build": ("building", "package an SDK (the default command)"),
-    "fetch": ("building", "fill the cache for an offline build"),
-    "recipe": ("building", "write a recipe folder for conda-build"),
-    "list": ("browsing", "the releases in the tables"),
-    "show": ("browsing", "a release's sources, components, sizes and needs"),
-    "import": ("caching", "take files into the cache, by hash"),
-    "cache": ("caching", "list, check or prune the cache"),
-    "inspect": ("examining", "what an installer or an artifact holds"),
-    "verify": ("examining", "check a tree, prefix, environment, channel or artifact"),
-    "explain": ("activating", "where a file of a tree came from"),
-    "env": ("activating", "print a tree's activation, as shell code"),
-    "run": ("activating", "run one command with a tree activated"),
-    "catalog": ("extending", "add a release or a companion to the site's tables"),
-    "plugins": ("extending", "the installed plugins"),
-    "diff": ("installing", "make a patch from one bundle to another"),
-    "publish": ("publishing", "send packages, bundles, tarballs or images to a target"),
-    "test": ("proving", "install an artifact in clean containers, and check it"),
-    **{name: ("proving", text) for name, text in options.PROOF_COMMANDS.items()},
-    "completion": ("completing", "print shell completion"),
-    **{name: ("installing", text) for name, text in options.COMMANDS.items()},
+    "build": ("cli.building", "package an SDK (the default command)"),
+    "fetch": ("cli.building", "fill the cache for an offline build"),
+    "recipe": ("cli.building", "write a recipe folder for conda-build"),
+    "list": ("cli.browsing", "the releases in the tables"),
+    "show": ("cli.browsing", "a release's sources, components, sizes and needs"),
+    "import": ("cli.caching", "take files into the cache, by hash"),
+    "cache": ("cli.caching", "list, check or prune the cache"),
+    "inspect": ("cli.examining", "what an installer or an artifact holds"),
+    "verify": ("cli.examining", "check a tree, prefix, environment, channel or artifact"),
+    "explain": ("tree.commands", "where a file of a tree came from"),
+    "env": ("tree.commands", "print a tree's activation, as shell code"),
+    "run": ("tree.commands", "run one command with a tree activated"),
+    "catalog": ("cli.extending", "add a release or a companion to the site's tables"),
+    "plugins": ("cli.extending", "the installed plugins"),
+    "diff": ("cli.installing", "make a patch from one bundle to another"),
+    "publish": ("cli.publishing", "send packages, bundles, tarballs or images to a target"),
+    "test": ("cli.proving", "install an artifact in clean containers, and check it"),
+    **{name: ("cli.proving", text) for name, text in NODE_COMMANDS.items()},
+    "completion": ("cli.completing", "print shell completion"),
+    **{name: ("cli.installing", text) for name, text in PREFIX_COMMANDS.items()},
 }
 _WITH_NETWORK = ("build", "fetch", "recipe", "catalog", "test", "publish")
 _WITH_SITE = (*_WITH_NETWORK, "list", "show", "import", "cache", "inspect", "doctor")
@@ -61,10 +63,10 @@ def make_parser() -> Parser:
     for name, command in commands.items():
         if name in _WITH_SITE:
             _add_site(command)
-        if name in options.COMMANDS:
+        if name in PREFIX_COMMANDS:
             command.add_argument("--prefix", required=name != "install", metavar="DIR")
-            options.add_lifecycle(name, command)
-        options.add_common(command, json=name not in ("env", "run", "completion"))
+            add_prefix_arguments(name, command)
+        add_common_options(command, json=name not in ("env", "run", "completion"))
     return parser
 
 
@@ -196,15 +198,15 @@ def _add_arguments(commands: dict[str, Any]) -> None:
     commands["verify"].add_argument(
         "--against", metavar="DIR", help="compare with an install by the vendor's installer"
     )
-    options.add_repair(commands["verify"])
+    add_repair(commands["verify"])
     commands["env"].add_argument("path", metavar="PATH")
     commands["run"].add_argument("path", metavar="PATH")
-    options.add_tree_arguments(commands)
+    add_tree_arguments(commands)
     text = "a tree, prefix, bundle, manifest or lock; with --save alone, none"
     commands["doctor"].add_argument("path", nargs="?", metavar="PATH", help=text)
     for name in ("check", "bench"):
         commands[name].add_argument("path", metavar="PATH", help="a tree or a prefix")
-    options.add_proof(commands)
+    add_node_arguments(commands)
     commands["completion"].add_argument("shell", choices=("bash", "zsh"))
 
     add = commands["diff"].add_argument

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from sdkpack.base.console import say, say_json, say_table
 from sdkpack.base.errors import UsageError
-from sdkpack.installer.proof.commands import bench_command, check_command, judge, report_command
+from sdkpack.node.commands import bench_command, check_command, judge, report_command
 
 __all__ = ["bench_command", "check_command", "doctor_command", "report_command", "test_command"]
 

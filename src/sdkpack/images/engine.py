@@ -17,9 +17,9 @@ from typing import IO
 
 from sdkpack.base.host import host_platform
 from sdkpack.images.archive import ARCHITECTURES
-from sdkpack.installer.proof.rules import Accelerator
 from sdkpack.model import SdkpackError, UsageError
 from sdkpack.model.settings import Settings
+from sdkpack.tree.node_rules import Accelerator
 
 ENGINES = ("podman", "docker")
 _QEMU_NAMES = {"amd64": "x86_64", "arm64": "aarch64"}

@@ -1,4 +1,1 @@
-"""Everything that runs on the target host.
-
-Import budget: the standard library, plus the zstd backport before Python 3.14.
-"""
+"""Bundles, patches and prefixes. Standard library only."""

@@ -10,20 +10,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, cast
 
-from sdkpack.base.errors import IntegrityError, some
+from sdkpack.base.errors import IntegrityError, UsageError, some
+from sdkpack.base.files import explain_full_disk, require_space
 from sdkpack.base.paths import clean_path
 from sdkpack.base.records import from_plain
 from sdkpack.base.streams import Chunk, hash_chunks, read_chunks
 from sdkpack.base.text import parse_json
 from sdkpack.base.threads import in_parallel
+from sdkpack.base.workspace import workspace
 from sdkpack.base.zstd import zstd
 from sdkpack.installer import deltas
-from sdkpack.installer.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, parse_manifest
-from sdkpack.installer.packages import content_of, open_part, open_tar, write_members
-from sdkpack.installer.trees import conda_folder
-from sdkpack.installer.verify import Verdict
 from sdkpack.installer.volumes import COPY_AGAIN, FORMAT, Volume, VolumeSet, Window
-from sdkpack.installer.writer import TreeWriter
+from sdkpack.tree.channel import CHANNEL_FOLDER, index_channel
+from sdkpack.tree.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, conda_folder, parse_manifest
+from sdkpack.tree.packages import content_of, open_part, open_tar, write_members
+from sdkpack.tree.verify import Verdict
+from sdkpack.tree.writer import TreeWriter
 
 MANIFEST_MEMBER = "manifest.json.zst"
 _RUNTIME = "the runtime"
@@ -169,3 +171,26 @@ def verify_bundle(path: Path, folders: Sequence[Path | str] = ()) -> Verdict:
     """Raises IntegrityError, naming every bad volume, unless all is sound."""
     with open_bundle(path, [Path(folder) for folder in folders]) as bundle:
         return Verdict(len(bundle.index.members), [])
+
+
+def extract(bundle: Bundle, folder: Path) -> None:
+    if bundle.is_patch:
+        raise UsageError(
+            f"{bundle.path} is a patch, which holds no channel", "Apply it with --prefix."
+        )
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} exists and is not an empty folder", "Name a new one.")
+    needed = bundle.header.stream_size
+    require_space(folder, needed)
+    with workspace(folder) as work, explain_full_disk(folder, needed):
+        writer = TreeWriter(work / "all")
+        for name, size, _ in bundle.index.members:
+            plain = name == MANIFEST_MEMBER
+            with writer.file(name.removesuffix(".zst") if plain else name, 0o644, size) as stream:
+                stream.writelines(
+                    [bundle.manifest_bytes] if plain else bundle.member(name).chunks()
+                )
+        hashes = {name.rpartition("/")[2]: sha256 for name, _, sha256 in bundle.index.members}
+        index_channel(writer.root / CHANNEL_FOLDER, bundle.manifest.platform, hashes)
+        for child in sorted(writer.root.iterdir()):
+            child.rename(folder / child.name)

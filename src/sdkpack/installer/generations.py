@@ -11,9 +11,9 @@ from sdkpack.base.paths import follow, parents
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer.bundle import Bundle, Content
-from sdkpack.installer.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
-from sdkpack.installer.verify import difference, look_at
-from sdkpack.installer.writer import TreeWriter
+from sdkpack.tree.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
+from sdkpack.tree.verify import difference, look_at
+from sdkpack.tree.writer import TreeWriter
 
 # Each thread that unpacks holds a 128 MiB window.
 UNPACKING_THREADS = 2

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError, UsageError, some
 from sdkpack.base.files import remove_empty_folders, replace_file, walk
-from sdkpack.installer.manifest import MANIFEST_NAME, Manifest, read_manifest
 from sdkpack.installer.prefix import Event, Generation, Prefix
 from sdkpack.installer.signatures import read_signers
-from sdkpack.installer.verify import Problem, Verdict, touched_files, verify_tree
+from sdkpack.tree.manifest import MANIFEST_NAME, Manifest, read_manifest
+from sdkpack.tree.verify import Problem, Verdict, touched_files, verify_tree
 
 
 @dataclass(frozen=True)

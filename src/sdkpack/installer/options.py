@@ -1,9 +1,8 @@
-"""The life cycle's commands and options, as `sdkpack`, `sdkctl` and a bundle all offer them."""
+"""The options of a prefix's commands, in `sdkpack`, `sdkctl` and a bundle alike."""
 
 import argparse
-from collections.abc import Mapping
 
-COMMANDS = {
+PREFIX_COMMANDS = {
     "install": "install a bundle, or apply a patch",
     "rollback": "go back to an earlier generation",
     "status": "a prefix's generations and history",
@@ -11,18 +10,6 @@ COMMANDS = {
     "trust": "require a signer for what is installed",
     "uninstall": "remove what sdkpack put into a prefix",
 }
-PROOF_COMMANDS = {
-    "doctor": "will it run on this host",
-    "check": "does the install work",
-    "bench": "how fast is it",
-    "report": "compare many machines' benchmark results, as one HTML page",
-}
-
-
-def add_common(command: argparse.ArgumentParser, json: bool = True) -> None:
-    if json:
-        command.add_argument("--json", action="store_true", help="print one JSON result")
-    command.add_argument("--debug", action="store_true", help="show a traceback on failure")
 
 
 def add_volumes(command: argparse.ArgumentParser) -> None:
@@ -35,7 +22,7 @@ def add_repair(command: argparse.ArgumentParser) -> None:
     add_volumes(command)
 
 
-def add_lifecycle(name: str, command: argparse.ArgumentParser) -> None:
+def add_prefix_arguments(name: str, command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     if name == "install":
         add("file", metavar="FILE", help="a bundle, a patch, or any one of its volumes")
@@ -76,37 +63,3 @@ def add_lifecycle(name: str, command: argparse.ArgumentParser) -> None:
         choice.add_argument("--clear", action="store_true", help="end the requirement")
     if name not in ("status", "trust"):
         add("--dry-run", action="store_true", help="check and say what would happen")
-
-
-def add_tree_arguments(commands: Mapping[str, argparse.ArgumentParser]) -> None:
-    commands["explain"].add_argument("file", metavar="FILE")
-    commands["env"].add_argument("--deactivate", action="store_true", help="print what undoes it")
-    text = "sh (default; also for bash and zsh), csh, fish or powershell"
-    commands["env"].add_argument("--shell", default="sh", metavar="S", help=text)
-    commands["run"].add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
-
-
-def add_proof(commands: Mapping[str, argparse.ArgumentParser]) -> None:
-    for name in ("doctor", "check"):
-        text = "fail on a node that has no accelerator"
-        commands[name].add_argument("--require-device", action="store_true", help=text)
-    add = commands["doctor"].add_argument
-    add("--save", metavar="FILE", help="write this host's facts as JSON")
-    add("--host", metavar="FILE", help="judge these saved facts, not this host")
-    text = "seconds to wait for the vendor's tool (default: 30)"
-    add("--probe-timeout", type=float, default=30, metavar="S", help=text)
-
-    add = commands["bench"].add_argument
-    add("names", nargs="*", metavar="NAME", help="default: those of --settings, or else all")
-    add("--settings", metavar="FILE", help="in TOML or JSON")
-    add("--out", default="bench-results", metavar="DIR", help="default: bench-results")
-    add("--runs", type=int, metavar="N", help="default: 3")
-    add("--interval", type=float, metavar="S", help="seconds between runs (default: 0)")
-    add("--timeout", type=float, metavar="S", help="seconds for each run (default: 900)")
-    add("--build-only", action="store_true", help="build, and run nothing")
-
-    add = commands["report"].add_argument
-    add("folders", nargs="+", metavar="DIR", help="results of `bench`, at any depth")
-    add("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
-    text = "a node is slow below this share of the median (default: 0.9)"
-    add("--slow-below", type=float, default=0.9, metavar="SHARE", help=text)

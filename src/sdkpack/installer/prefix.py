@@ -31,8 +31,8 @@ from sdkpack.base.files import (
 from sdkpack.base.locks import locked
 from sdkpack.base.records import from_plain
 from sdkpack.base.text import dump_json, parse_json, read_limited
-from sdkpack.installer.activation import modulefile_path
-from sdkpack.installer.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, read_manifest
+from sdkpack.tree.activation.variables import modulefile_path
+from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, read_manifest
 
 FORMAT = 1
 OWN_FOLDER = ".sdkpack"

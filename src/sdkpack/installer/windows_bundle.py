@@ -6,8 +6,8 @@ from pathlib import Path
 from sdkpack.base.errors import IntegrityError
 from sdkpack.base.streams import hash_chunks, read_chunks, read_head
 from sdkpack.base.text import parse_json
-from sdkpack.installer.verify import Problem, Verdict
 from sdkpack.installer.volumes import COPY_AGAIN
+from sdkpack.tree.verify import Problem, Verdict
 
 FORMAT = 1
 INDEX_NAME = "bundle.json"

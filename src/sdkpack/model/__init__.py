@@ -4,7 +4,6 @@ from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, read_chunks, read_span, tapped
 from sdkpack.base.threads import read_ahead
 from sdkpack.base.zstd import zstd
-from sdkpack.installer.manifest import Entry, Manifest
 from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
 from sdkpack.model.executing import Executor
 from sdkpack.model.lock import Blob, Component, Lock
@@ -13,6 +12,7 @@ from sdkpack.model.plan import Artifact, Plan, Request
 from sdkpack.model.publishing import Login, Publisher, RefusedError, Target, Upload
 from sdkpack.model.reporting import Advance, Reporter
 from sdkpack.model.sources import Source
+from sdkpack.tree.manifest import Entry, Manifest
 
 __all__ = [
     "CHUNK",

@@ -8,7 +8,7 @@ import msgspec
 
 from sdkpack.base.errors import UsageError, check_format
 from sdkpack.base.text import decode, loads_toml, parse_json, read_limited
-from sdkpack.installer.manifest import NAME_PATTERN, VERSION_PATTERN
+from sdkpack.tree.manifest import NAME_PATTERN, VERSION_PATTERN
 
 MAX_DOCUMENT_BYTES = 8 << 20
 MAX_DEPTH = 16

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdkpack.base.files import hash_file
-from sdkpack.installer.manifest import Entry, Manifest
 from sdkpack.model.lock import Lock
 from sdkpack.model.members import Sink, Write
 from sdkpack.model.plan import Artifact, Plan
 from sdkpack.model.reusing import Kept
+from sdkpack.tree.manifest import Entry, Manifest
 
 
 @dataclass(frozen=True)

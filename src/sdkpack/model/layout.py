@@ -4,9 +4,9 @@ import msgspec
 
 from sdkpack.base.records import check_regex
 from sdkpack.base.versions import has_reached
-from sdkpack.installer.manifest import Environment
 from sdkpack.model.documents import Name, Record
 from sdkpack.model.patterns import matches
+from sdkpack.tree.manifest import Environment
 
 # The component that every tree has: top-level links, activation and the modulefile.
 BASE = "base"

@@ -8,11 +8,11 @@ import msgspec
 
 from sdkpack.base.paths import is_windows
 from sdkpack.base.text import dump_json
-from sdkpack.installer.manifest import FALLBACK_FACT
-from sdkpack.installer.proof.rules import Proof
 from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version, load_json
 from sdkpack.model.layout import BASE, Layout
 from sdkpack.model.repack import Repack
+from sdkpack.tree.manifest import FALLBACK_FACT
+from sdkpack.tree.node_rules import NodeRules
 
 FORMAT = 1
 ADVICE_SUFFIX = "_advice"  # of the facts that are said before a build
@@ -118,7 +118,7 @@ class Lock(Record, frozen=True):
     lacks: tuple[str, ...] = ()  # components of the profile that this source does not have
     degraded: bool = False
     repack: Repack | None = None
-    proof: Proof | None = None
+    proof: NodeRules | None = None
 
     def __post_init__(self) -> None:
         names = [component.name for component in self.components]

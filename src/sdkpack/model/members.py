@@ -9,8 +9,8 @@ from typing import ClassVar, Literal
 
 from sdkpack.base.errors import SdkpackError
 from sdkpack.base.streams import Chunk
-from sdkpack.installer.manifest import Entry
 from sdkpack.model.reporting import Advance
+from sdkpack.tree.manifest import Entry
 
 
 @dataclass(frozen=True, slots=True)

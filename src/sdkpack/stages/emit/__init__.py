@@ -9,11 +9,11 @@ from sdkpack import plugins
 from sdkpack.base.files import hash_file, replace_file, walk
 from sdkpack.base.locks import locked
 from sdkpack.base.threads import in_parallel
-from sdkpack.installer.channel import CHANNEL_FOLDER, LOCK_NAME, index_channel
-from sdkpack.installer.verify import look_at
 from sdkpack.model import Artifact, Emitter, Lock, Plan, Reporter, Staged
 from sdkpack.model.plan import BACKENDS
 from sdkpack.stages.emit.folders import merge
+from sdkpack.tree.channel import CHANNEL_FOLDER, LOCK_NAME, index_channel
+from sdkpack.tree.verify import look_at
 
 
 def emitters_for(plan: Plan) -> dict[str, type[Emitter]]:

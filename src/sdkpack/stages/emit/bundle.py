@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from sdkpack import __version__
 from sdkpack.installer.bundle import MANIFEST_MEMBER, Index
-from sdkpack.installer.manifest import LICENSE_FOLDER
-from sdkpack.installer.packages import read_info, read_licenses
 from sdkpack.model import Manifest, Plan, zstd
 from sdkpack.model.emitting import Emitter, Job, Runtime, Staged, stage_file
 from sdkpack.stages.emit.runtime import packed_runtime
 from sdkpack.stages.emit.sbom import sbom
 from sdkpack.stages.emit.volume_writer import Piece, index_rows, signatures, write_volumes
 from sdkpack.stages.emit.windows_bundle import make_windows_bundle
+from sdkpack.tree.manifest import LICENSE_FOLDER
+from sdkpack.tree.packages import read_info, read_licenses
 
 
 class BundleEmitter(Emitter):

@@ -5,12 +5,11 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
 from sdkpack.base.versions import version_key
-from sdkpack.installer.manifest import MANIFEST_NAME, Part
-from sdkpack.installer.trees import conda_folder
 from sdkpack.model import Chunk, Entry, Manifest, Write
 from sdkpack.model.layout import BASE
 from sdkpack.stages.emit.conda_activation import declared_variables, hooks, launchers
 from sdkpack.stages.emit.packaging import Metadata, Package, Packaging, license_name
+from sdkpack.tree.manifest import MANIFEST_NAME, Part, conda_folder
 
 
 class ComponentPackages(Packaging):

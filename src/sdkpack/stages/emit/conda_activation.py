@@ -15,12 +15,12 @@ from collections.abc import Iterator
 
 from sdkpack.base.paths import follow, is_windows
 from sdkpack.base.text import dump_json
-from sdkpack.installer import activation, windows_activation
-from sdkpack.installer.shells import SHELLS
-from sdkpack.installer.shells.csh import Csh
-from sdkpack.installer.trees import conda_folder
 from sdkpack.model import Entry, Manifest
 from sdkpack.stages.emit.packaging import PREFIX_PLACEHOLDER
+from sdkpack.tree.activation import SHELLS, windows
+from sdkpack.tree.activation.csh import Csh
+from sdkpack.tree.activation.variables import assigned_variables
+from sdkpack.tree.manifest import conda_folder
 
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
 # Not a link, because programs such as nvcc look for their files beside the name that started them.
@@ -45,7 +45,7 @@ def hooks(manifest: Manifest) -> dict[str, str]:
     """By path below etc/conda."""
     sdk, whole, folder = manifest.sdk, manifest.environment, conda_folder(manifest.sdk)
     if is_windows(manifest.platform):
-        return windows_activation.conda_hooks(sdk, whole, folder)
+        return windows.conda_hooks(sdk, whole, folder)
     paths = dict(whole.paths)
     if "PATH" in paths:
         paths["PATH"] = [of_host for of_host in paths["PATH"] if of_host.startswith("/")]
@@ -72,7 +72,7 @@ def declared_variables(manifest: Manifest) -> bytes:
 
 def _declared(manifest: Manifest, root: str) -> dict[str, str]:
     """conda would turn any other name into capitals."""
-    variables = activation.settings(manifest.environment, root)
+    variables = assigned_variables(manifest.environment, root)
     return {name: value for name, value in variables.items() if name.isupper()}
 
 

@@ -14,13 +14,13 @@ import msgspec
 
 from sdkpack.base.streams import read_span, sha256_and_md5
 from sdkpack.base.text import dump_json
-from sdkpack.installer.channel import CHANNEL_FOLDER
 from sdkpack.model import Artifact, Job, Staged, Write, stage_file, zstd
 from sdkpack.model.reusing import ChangedError
 from sdkpack.stages.emit.packaging import Metadata, Package
 from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.stages.emit.zip_writer import ZipWriter
 from sdkpack.stages.emit.zstd_frames import Frame, SharedCompressor
+from sdkpack.tree.channel import CHANNEL_FOLDER
 
 # Solvers break ties by the newest. sdkpack 0.1, whose packages pixi cannot read, dated them 2020.
 _FIRST_TIMESTAMP_S = int(datetime(2021, 1, 1, tzinfo=UTC).timestamp())

@@ -10,11 +10,11 @@ from sdkpack.base.files import replace_file
 from sdkpack.base.paths import clean_path, parents
 from sdkpack.base.records import from_plain
 from sdkpack.base.text import dump_json, parse_json, read_limited
-from sdkpack.installer.manifest import MAX_MANIFEST_BYTES
-from sdkpack.installer.verify import look_at
-from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Artifact, Emitter, Entry, Job, Manifest, Plan, Staged, UsageError, Write
 from sdkpack.stages.emit.repacking import Repacker, fanned_out
+from sdkpack.tree.manifest import MAX_MANIFEST_BYTES
+from sdkpack.tree.verify import look_at
+from sdkpack.tree.writer import TreeWriter
 
 FORMAT = 1
 

@@ -9,9 +9,6 @@ from typing import Any
 from sdkpack.base.text import dump_json
 from sdkpack.images import archive
 from sdkpack.images.archive import ARCHITECTURES, Image, Span
-from sdkpack.installer import activation
-from sdkpack.installer.manifest import MANIFEST_NAME
-from sdkpack.installer.trees import conda_folder
 from sdkpack.model import (
     Chunk,
     Emitter,
@@ -26,6 +23,8 @@ from sdkpack.model import (
 )
 from sdkpack.stages.emit.compressors import Gzip
 from sdkpack.stages.emit.tar_writer import TarWriter, TreeTar
+from sdkpack.tree.activation.variables import in_image
+from sdkpack.tree.manifest import MANIFEST_NAME, conda_folder
 
 _CREATED = "2020-01-01T00:00:00Z"
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -124,7 +123,7 @@ class OciEmitter(Emitter):
             labels[archive.DEGRADED_LABEL] = "true"
         if manifest.is_fallback:
             labels[archive.FALLBACK_LABEL] = "true"
-        variables = activation.in_image(manifest, f"/{conda_folder(manifest.sdk)}", variables)
+        variables = in_image(manifest, f"/{conda_folder(manifest.sdk)}", variables)
         history = theirs.get("history") or [{} for _ in before]
         history += [{"created": _CREATED, "created_by": f"sdkpack: {name}"} for name in diff_ids]
         ours: dict[str, Any] = {

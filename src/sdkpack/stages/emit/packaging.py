@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import msgspec
 
 from sdkpack.base.paths import follow
-from sdkpack.installer.manifest import LICENSE_FOLDER
 from sdkpack.model import Entry, Job, Manifest, Sink, Write
+from sdkpack.tree.manifest import LICENSE_FOLDER
 
 HASH_DIGITS = 10
 PREFIX_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"  # clients put the environment in its place

@@ -12,12 +12,12 @@ from sdkpack.base.streams import read_chunks
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer import deltas
 from sdkpack.installer.bundle import Bundle, Change, Index
-from sdkpack.installer.manifest import parse_manifest
 from sdkpack.model import Entry, Manifest
 from sdkpack.model.emitting import Staged
 from sdkpack.stages.emit.bundle import manifest_piece
 from sdkpack.stages.emit.compressors import ZSTD_LEVELS, Zstd
 from sdkpack.stages.emit.volume_writer import Piece, index_rows, write_volumes
+from sdkpack.tree.manifest import parse_manifest
 
 _COMPRESSION = "small"  # a patch is made once, and carried over the worst links
 _THREADS = 2  # each holds a compressor's window

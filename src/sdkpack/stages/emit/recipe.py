@@ -13,10 +13,10 @@ import msgspec
 
 from sdkpack.base.files import hash_file
 from sdkpack.base.text import dump_json
-from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Artifact, Job, Manifest, Staged, Write
 from sdkpack.stages.emit.conda import PackagesEmitter
 from sdkpack.stages.emit.packaging import Metadata, Package
+from sdkpack.tree.writer import TreeWriter
 
 PATHS_NAME = "paths.json"
 _SCRIPTS = {

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import sdkpack
-from sdkpack.installer.packages import content_of, open_part, read_info
 from sdkpack.model import SdkpackError
 from sdkpack.model.emitting import Runtime
 from sdkpack.stages.emit.compressors import Gzip
 from sdkpack.stages.emit.tar_writer import TarWriter
+from sdkpack.tree.packages import content_of, open_part, read_info
 
 _EXTENSIONS = (
     "_bisect|_blake2|_hashlib|_heapq|_hmac|_json|_md5|_posixsubprocess|_queue|_random|_sha1|_sha2"
@@ -25,7 +25,7 @@ _UNUSED = (
     "|wsgiref|xml|xmlrpc|zoneinfo"
 )
 # The packages that need only the standard library.
-CARRIED_PACKAGES = ("base", "installer")
+CARRIED_PACKAGES = ("base", "tree", "installer", "node")
 _SOURCES = (".py", ".cu", ".cpp")
 # A package's member, and its name in the runtime. Modules go as bytecode alone, which needs no
 # writable cache, and libraries under the name that the loader asks for, so there are no links.

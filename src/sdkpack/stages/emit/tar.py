@@ -3,11 +3,11 @@
 from contextlib import AbstractContextManager
 from functools import partial
 
-from sdkpack.installer.manifest import MANIFEST_NAME
 from sdkpack.model import Entry, Manifest, Write
 from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
 from sdkpack.stages.emit.compressors import Gzip, Zstd
 from sdkpack.stages.emit.tar_writer import TreeTar
+from sdkpack.tree.manifest import MANIFEST_NAME
 
 
 class TarEmitter(Emitter):

@@ -5,8 +5,8 @@ import zlib
 from contextlib import AbstractContextManager
 
 from sdkpack.base.paths import parents
-from sdkpack.installer.writer import EPOCH, FOLDER_MODE
 from sdkpack.model import Write
+from sdkpack.tree.writer import EPOCH, FOLDER_MODE
 
 _NUMBERS = b"%07o\x000000000\x000000000\0%011o\0" + b"%011o\0" % EPOCH
 _REST = (bytes(tarfile.LENGTH_LINK) + tarfile.GNU_MAGIC).ljust(tarfile.BLOCKSIZE - 157, b"\0")

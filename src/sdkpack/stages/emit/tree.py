@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sdkpack.installer.manifest import MANIFEST_NAME
-from sdkpack.installer.writer import TreeWriter
 from sdkpack.model import Artifact, Entry, Manifest, Write
 from sdkpack.model.emitting import Emitter, Job, Staged
+from sdkpack.tree.manifest import MANIFEST_NAME
+from sdkpack.tree.writer import TreeWriter
 
 
 class TreeEmitter(Emitter):

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from sdkpack.installer.manifest import MANIFEST_NAME
 from sdkpack.model import Chunk, Emitter, Entry, Job, Manifest, Staged, Write, stage_file
 from sdkpack.stages.emit.compressors import GZIP_LEVELS
 from sdkpack.stages.emit.zip_writer import ZipWriter
+from sdkpack.tree.manifest import MANIFEST_NAME
 
 _BLOCK = 2 << 20
 

@@ -10,13 +10,13 @@ import msgspec
 
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.workspace import workspace
-from sdkpack.installer.channel import INDEX_NAME
 from sdkpack.model import Blob, IntegrityError, Reporter, SdkpackError, zstd
 from sdkpack.model.documents import convert
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.locations import locations
 from sdkpack.stages.fetch.transfer import NotHereError, Transfer
 from sdkpack.store.cache import Cache
+from sdkpack.tree.channel import INDEX_NAME
 
 MAX_INDEX_BYTES = 4 << 30
 

@@ -10,8 +10,6 @@ from sdkpack.base.errors import some
 from sdkpack.base.files import free_space
 from sdkpack.base.versions import version_key
 from sdkpack.containers import blaming, within_limits
-from sdkpack.installer.manifest import Input, Part
-from sdkpack.installer.proof.rules import Proof
 from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
 from sdkpack.stages.layout import additions, checks
 from sdkpack.stages.layout.assembly import assemble
@@ -21,6 +19,8 @@ from sdkpack.stages.layout.spool import Spooler
 from sdkpack.stages.layout.supply import Supply
 from sdkpack.stages.layout.tree import Tree
 from sdkpack.stages.layout.windows_names import WindowsNames
+from sdkpack.tree.manifest import Input, Part
+from sdkpack.tree.node_rules import NodeRules
 
 # Free space, in sizes of the inputs, that holds both their plain bytes and the output.
 _SPOOL_ROOM = 10
@@ -85,7 +85,7 @@ def lay_out(
         inputs=[_input(blob, supplies[blob.input].whole().stat().st_size) for blob in lock.blobs],
         components=[_part(lock, tree, component) for component in components],
         files=[tree.entries[path] for path in sorted(tree.entries)],
-        proof=lock.proof or Proof(),
+        proof=lock.proof or NodeRules(),
     )
     return manifest, {blob.input: intake.reading for blob, intake in intakes}
 

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sdkpack.base.paths import parents
-from sdkpack.installer import activation, windows_activation
-from sdkpack.installer.manifest import CARRIED_FOLDER, LICENSE_FOLDER
-from sdkpack.installer.shells import SHELLS
 from sdkpack.model import Blob, Component, Entry, Lock, read_span
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.router import relative
 from sdkpack.stages.layout.tree import Tree
+from sdkpack.tree.activation import SHELLS, windows
+from sdkpack.tree.activation.variables import modulefile, modulefile_path
+from sdkpack.tree.manifest import CARRIED_FOLDER, LICENSE_FOLDER
 
 _LIBRARY = re.compile(r"(lib[\w.+-]+?\.so)(\.\d+)*")
 _PKGCONFIG = """\
@@ -105,12 +105,12 @@ def add_pkgconfig(tree: Tree, lock: Lock, component: Component) -> None:
 def add_activation(tree: Tree, lock: Lock) -> None:
     sdk, environment = lock.sdk, lock.layout.environment
     if lock.for_windows:
-        for name, script in windows_activation.tree_scripts(sdk, environment).items():
+        for name, script in windows.tree_scripts(sdk, environment).items():
             tree.add_text(name, BASE, script)
         return
     for kind in SHELLS.values():
         shell = kind(sdk, environment)
         tree.add_text(f"activate{shell.suffix}", BASE, shell.tree_script())
         tree.add_text(f"deactivate{shell.suffix}", BASE, shell.deactivate_script())
-    modulefile = activation.modulefile(sdk, lock.version, environment)
-    tree.add_text(activation.modulefile_path(sdk, lock.version), BASE, modulefile)
+    text = modulefile(sdk, lock.version, environment)
+    tree.add_text(modulefile_path(sdk, lock.version), BASE, text)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from sdkpack.base.paths import clean_path, follow, parents
 from sdkpack.base.streams import read_chunks
-from sdkpack.installer.writer import normal_mode
 from sdkpack.model import Blob, Chunk, Entry, IntegrityError, Lock, Member, Members, SdkpackError
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
@@ -20,6 +19,7 @@ from sdkpack.stages.layout.elf import Elf
 from sdkpack.stages.layout.reading import Reading
 from sdkpack.stages.layout.router import Place, Router
 from sdkpack.stages.layout.tree import RECIPE_HINT, Tree
+from sdkpack.tree.writer import normal_mode
 
 MAX_TEXT_BYTES = 8 << 20  # licences, and files that rules edit or read
 

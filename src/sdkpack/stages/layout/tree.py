@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 
 from sdkpack.base.paths import clean_path, follow, parents
 from sdkpack.base.streams import hash_chunks
-from sdkpack.installer.manifest import MANIFEST_NAME
 from sdkpack.model import Chunk, Entry, SdkpackError, Sink, Write
 from sdkpack.stages.layout.elf import Elf, ElfProbe
 from sdkpack.stages.layout.windows_names import WindowsNames, windows_mode
+from sdkpack.tree.manifest import MANIFEST_NAME
 
 RECIPE_HINT = "The input is not laid out as the recipe expects; see docs/formats.md to adapt it."
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from sdkpack.base.files import explain_full_disk, hash_file, require_space, sync_folder
 from sdkpack.base.locks import locked
 from sdkpack.base.workspace import workspace
-from sdkpack.installer.channel import LOCK_NAME
 from sdkpack.model import Advance, RefusedError, SdkpackError, Target, Upload
 from sdkpack.model.publishing import Rows
 from sdkpack.stages.publish.repodata import Store, Version
 from sdkpack.stages.publish.streams import checked
+from sdkpack.tree.channel import LOCK_NAME
 
 _READABLE = 0o755
 

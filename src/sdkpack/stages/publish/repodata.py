@@ -9,9 +9,9 @@ from typing import Any
 
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.text import dump_json
-from sdkpack.installer.channel import FOREIGN_INDEXES, INDEX_NAME, SECTIONS, section_of
 from sdkpack.model import IntegrityError, Publisher, SdkpackError, zstd
 from sdkpack.model.publishing import Rows
+from sdkpack.tree.channel import FOREIGN_INDEXES, INDEX_NAME, SECTIONS, section_of
 
 MAX_INDEX_BYTES = 1 << 30
 _MAX_CLASHES = 200

@@ -11,7 +11,6 @@ from sdkpack.base.versions import has_reached
 from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
-from sdkpack.installer.proof.rules import Proof
 from sdkpack.model import Blob, Component, Lock, Request, zstd
 from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Assembly, Evidence, Layout, Rule
@@ -22,6 +21,7 @@ from sdkpack.stages.resolve.chips import chip_named
 from sdkpack.stages.resolve.offer import Offer, make_offer
 from sdkpack.stages.resolve.packages import is_for_development
 from sdkpack.stages.resolve.selection import Choice, Wishes, needs_of, read_wishes, select
+from sdkpack.tree.node_rules import NodeRules
 
 MAX_BUILD_NUMBER = 999_999
 RUNTIME_TABLE = "python"
@@ -64,7 +64,7 @@ def resolve(
         facts=recipe.facts | release.table.facts | notes,
         chip=chip,
         runtime=runtime_for(catalog, platform),
-        proof=recipe.proof and _expanded(recipe.proof, Proof, variables, origin),
+        proof=recipe.proof and _expanded(recipe.proof, NodeRules, variables, origin),
         lacks=tuple(lacks),
         repack=release.repack
         and _expanded(_repack(release.repack, offer, chosen), Repack, variables, origin),

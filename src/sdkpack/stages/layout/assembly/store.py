@@ -11,8 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from sdkpack.base.streams import hash_chunks, read_chunks
-from sdkpack.installer.writer import normal_mode
 from sdkpack.model import CHUNK, Chunk, Entry
+from sdkpack.tree.writer import normal_mode
 
 _WRITES_BEHIND = 4
 

@@ -1,0 +1,169 @@
+"""A prefix's commands, shared by every front end."""
+
+import shlex
+from argparse import Namespace
+from pathlib import Path
+
+from sdkpack.base.console import say, say_json, say_table, tell
+from sdkpack.base.errors import UsageError
+from sdkpack.base.files import human_size
+from sdkpack.installer import lifecycle
+from sdkpack.installer.bundle import Bundle, extract, open_bundle
+from sdkpack.installer.handover import hand_over_if_newer
+from sdkpack.installer.install import install
+from sdkpack.tree.commands import report_verdict
+
+
+def _report(outcome: lifecycle.Outcome, options: Namespace) -> int:
+    dry_run = getattr(options, "dry_run", False)
+    for warning in outcome.warnings:
+        tell(f"warning: {warning}")
+    if options.json:
+        say_json(vars(outcome) | {"dry_run": dry_run})
+        return 0
+    opening = f"{outcome.action}{' (dry run)' if dry_run else ''}: "
+    state = f"{outcome.title}, generation {outcome.generation}"
+    if not outcome.changed:
+        say(f"{opening}nothing changed; {outcome.prefix} already has {state}")
+    elif outcome.action in ("prune", "uninstall"):
+        numbers = ", ".join(map(str, outcome.removed)) or "none"
+        verb = "to remove" if dry_run else "removed"
+        say(f"{opening}generations {verb} from {outcome.prefix}: {numbers}")
+    else:
+        say(f"{opening}{outcome.prefix}/current {'would be' if dry_run else 'is now'} {state}")
+    if outcome.written_bytes or outcome.shared_files:
+        say(f"  {human_size(outcome.written_bytes)} new, {outcome.shared_files} files shared")
+        if outcome.host_libraries:
+            say(f"  The host supplies: {', '.join(outcome.host_libraries)}")
+        if not dry_run:
+            say(f'  Activate: eval "$({shlex.quote(f"{outcome.prefix}/bin/sdkctl")} env)"')
+    return 0
+
+
+def describe(bundle: Bundle) -> dict[str, object]:
+    manifest = bundle.manifest
+    return {
+        "kind": "patch" if bundle.is_patch else "bundle",
+        **{
+            name: getattr(manifest, name)
+            for name in ("sdk", "version", "platform", "source", "degraded")
+        },
+        "build_number": bundle.index.build_number,
+        "volumes": bundle.header.volumes,
+        "base": bundle.index.base or None,
+        "components": [
+            vars(part) | {"size": sum(e.size for e in manifest.files if e.component == part.name)}
+            for part in manifest.components
+        ],
+        "changed_files": [e.path for e in manifest.files if e.sha256 in bundle.index.changes],
+    }
+
+
+def _list(bundle: Bundle, as_json: bool) -> None:
+    if as_json:
+        say_json(describe(bundle))
+        return
+    manifest, index = bundle.manifest, bundle.index
+    say(manifest.title + (", degraded" if manifest.degraded else ""))
+    if bundle.is_patch:
+        say(f"A patch for {index.base_title}, manifest {index.base[:12]}. It carries:")
+        say_table(
+            ((e.path, human_size(e.size)) for e in manifest.files if e.sha256 in index.changes),
+            "  ",
+        )
+        return
+    rows = [("COMPONENT", "VERSION", "SIZE", "LICENCE", "FROM THE HOST")]
+    for part in manifest.components:
+        size = human_size(
+            sum(entry.size for entry in manifest.files if entry.component == part.name)
+        )
+        needs = [f"glibc {part.glibc}"] * bool(part.glibc) + part.host_libraries
+        rows.append((part.name, part.version, size, part.license, ", ".join(needs)))
+    say_table(rows, "  ")
+
+
+def install_command(options: Namespace) -> int:
+    if options.list or options.extract:
+        with open_bundle(
+            Path(options.file), [Path(folder) for folder in options.volumes]
+        ) as bundle:
+            if options.list or options.dry_run:
+                _list(bundle, options.json)
+                return 0
+            extract(bundle, folder := Path(options.extract).absolute())
+        if options.json:
+            say_json({"extracted": folder, "channel": folder / "channel"})
+        else:
+            say(f"Extracted to {folder}; its conda channel is {folder / 'channel'}")
+        return 0
+    if not options.prefix:
+        raise UsageError("no prefix is named", "Pass --prefix DIR, or see --help.")
+    hand_over_if_newer(options)
+    outcome = install(
+        options.file,
+        options.prefix,
+        components=options.components,
+        volumes=options.volumes,
+        require_signer=options.require_signer,
+        allow_older=options.allow_older,
+        dry_run=options.dry_run,
+    )
+    return _report(outcome, options)
+
+
+def verify_command(options: Namespace) -> int:
+    if options.repair:
+        return repair_command(options)
+    return report_verdict(lifecycle.verify_prefix(options.path), options.path, options.json)
+
+
+def repair_command(options: Namespace) -> int:
+    outcome = install(options.repair, options.path, volumes=options.volumes, repair=True)
+    return _report(outcome, options)
+
+
+def rollback_command(options: Namespace) -> int:
+    return _report(
+        lifecycle.rollback(options.prefix, options.steps, to=options.to, dry_run=options.dry_run),
+        options,
+    )
+
+
+def prune_command(options: Namespace) -> int:
+    return _report(lifecycle.prune(options.prefix, options.keep, dry_run=options.dry_run), options)
+
+
+def uninstall_command(options: Namespace) -> int:
+    return _report(lifecycle.uninstall(options.prefix, dry_run=options.dry_run), options)
+
+
+def trust_command(options: Namespace) -> int:
+    lifecycle.trust(options.prefix, options.key)
+    return status_command(options)
+
+
+def status_command(options: Namespace) -> int:
+    status = lifecycle.status(options.prefix)
+    if options.json:
+        say_json(status)
+        return 0
+    say(f"{status.prefix}: {status.current.title if status.current else 'nothing is installed'}")
+    say(f"A signature is {'required' if status.requires_signer else 'not required'}.\nGenerations:")
+    say_table(
+        (
+            (
+                "*" if g is status.current else "",
+                g.number,
+                g.title,
+                g.origin[:12],
+                ", ".join(g.components),
+            )
+            for g in status.generations
+        ),
+        "  ",
+    )
+    say("History:")
+    say_table(
+        ((e.time, e.action, f"{e.before or '-'} -> {e.after or '-'}") for e in status.history), "  "
+    )
+    return 0

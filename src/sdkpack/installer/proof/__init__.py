@@ -1,1 +1,0 @@
-"""Proving an install on its host: `doctor`, `check` and `bench`."""

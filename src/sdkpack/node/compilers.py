@@ -1,0 +1,79 @@
+"""Which of a host's C++ compilers an SDK takes, and what to do when the default one fails."""
+
+import re
+from contextlib import suppress
+
+from sdkpack.base.versions import version_key
+from sdkpack.node.facts import Host
+from sdkpack.node.needs import Needs
+
+DEFAULT = "g++"
+_FAMILIES = {"g": "gcc", "clang": "clang"}
+_COMPONENT_FACT = "host_compiler_component"  # the component that replaces the host's compiler
+
+
+def limits(needs: Needs) -> dict[str, int]:
+    """The newest major version of each family: from the packaged header, or else the tables."""
+    compiler, header = needs.proof.compiler, ""
+    facts = {family: needs.facts.get(f"newest_{family}", "") for family in _FAMILIES.values()}
+    newest = {family: int(text) for family, text in facts.items() if text.isdecimal()}
+    with suppress(OSError):
+        header = (needs.root / compiler.header).read_text(errors="replace") if needs.root else ""
+    for patterns, step in ((compiler.newest, 0), (compiler.first_refused, 1)):
+        for family, pattern in patterns.items():
+            if found := re.search(pattern, header):
+                newest[family] = int(found[1]) - step
+    return newest
+
+
+def is_packaged(needs: Needs) -> bool:
+    return needs.facts.get(_COMPONENT_FACT) in needs.components
+
+
+def fitting(needs: Needs, host: Host) -> str | None:
+    """g++ itself if it fits, or else the newest that does."""
+    if is_packaged(needs):
+        return DEFAULT
+    newest = limits(needs)
+
+    def fits(name: str) -> bool:
+        limit = newest.get(_FAMILIES.get(name.partition("+")[0], ""))
+        return limit is None or version_key(host.compilers[name])[:1] <= (limit,)
+
+    def rank(name: str) -> tuple[object, ...]:
+        return name == DEFAULT, name.startswith("g"), version_key(host.compilers[name])
+
+    return max(filter(fits, host.compilers), key=rank, default=None)
+
+
+def described(needs: Needs, host: Host) -> str:
+    if is_packaged(needs):
+        return f"{DEFAULT} is this build's own"
+    version = host.compilers.get(DEFAULT)
+    return f"{DEFAULT} is {version}" if version else f"there is no {DEFAULT}"
+
+
+def advice(needs: Needs, host: Host) -> str:
+    """For when compiling with the default compiler fails, or would."""
+    if is_packaged(needs):
+        return "Run `verify`, and see --json for the compiler's output."
+    name = fitting(needs, host)
+    if not name:
+        way = "To compile here, install a compiler that it takes"
+    elif name == DEFAULT:
+        way = "See --json for the output. If the host's headers are too new, use a newer SDK"
+    else:
+        way = f"Name {name} as the host compiler"
+        way += "".join(f" (`{flag} {name}`)" for flag in _flags_that_name_a_compiler(needs))
+    component = needs.facts.get(_COMPONENT_FACT)
+    return f"{way}, or build with `--with {component}`." if component else f"{way}."
+
+
+def _flags_that_name_a_compiler(needs: Needs) -> list[str]:
+    commands = needs.proof.compiler.commands
+    return [words[words.index("{cxx}") - 1] for words in commands if "{cxx}" in words[1:]]
+
+
+def trial_key(needs: Needs) -> str:
+    """Among a host's probes. Saved facts may be judged against another SDK."""
+    return f"a plain compile with {needs.title}"

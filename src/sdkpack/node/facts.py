@@ -1,0 +1,112 @@
+"""A host's facts, as found and not yet judged, so that they can be saved and judged elsewhere."""
+
+import dataclasses
+import glob
+import os
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sdkpack.base.files import replace_file
+from sdkpack.base.host import glibc_version, host_platform, known_libraries
+from sdkpack.base.records import read_record
+from sdkpack.base.text import dump_json
+from sdkpack.base.threads import in_parallel
+from sdkpack.node.processes import Ran, run
+from sdkpack.tree.node_rules import Accelerator, Probe
+
+FORMAT = 1
+PROBE_TIMEOUT_S = 30.0
+_MAX_FACTS_BYTES = 8 << 20
+_MAX_TEXT = 64 << 10
+_COMPILER = re.compile(r"(g|clang)\+\+(-\d+)?")
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    platform: str
+    glibc: str
+    probes: dict[str, Ran] = field(default_factory=dict)  # by command or glob
+    nodes: dict[str, bool] = field(default_factory=dict)  # whether this user may use each
+    libraries: dict[str, str] = field(default_factory=dict)  # what the loader finds, and where
+    compilers: dict[str, str] = field(default_factory=dict)  # their versions
+    telltales: dict[str, list[str]] = field(default_factory=dict)  # by search path, in its order
+
+    def tell(self, probes: Sequence[Probe]) -> list[str]:
+        """What the first probe that worked has found."""
+        for probe in probes:
+            if (ran := self.probes.get(probe.key)) and ran.status == 0:
+                found = [
+                    "".join(match.groups("")) for match in re.finditer(probe.pattern, ran.output)
+                ]
+                if found:
+                    return found
+        return []
+
+    def devices(self, accelerator: Accelerator) -> list[str]:
+        first = accelerator.nodes[:1]
+        return [path for path in self.nodes if any(Path(path).match(glob) for glob in first)]
+
+
+def gather(
+    accelerators: Sequence[Accelerator],
+    variables: Mapping[str, str],
+    timeout: float = PROBE_TIMEOUT_S,
+) -> Host:
+    """Programs run with `variables`; what shadows a toolkit is sought in our own environment."""
+    nodes = (path for a in accelerators for nodes in a.nodes for path in sorted(glob.glob(nodes)))
+    telltales: dict[str, list[str]] = {}
+    for name, globs in (item for a in accelerators for item in a.telltales.items()):
+        folders = filter(None, os.environ.get(name, "").split(os.pathsep))
+        found = (path for folder in folders for g in globs for path in sorted(Path(folder).glob(g)))
+        telltales.setdefault(name, []).extend(f"{p.parent.resolve()}/{p.name}" for p in found)
+    return Host(
+        *(socket.gethostname(), host_platform(), glibc_version()),
+        probes=_probed(
+            [p for a in accelerators for p in (*a.driver, *a.models)], variables, timeout
+        ),
+        nodes={path: os.access(path, os.R_OK | os.W_OK) for path in nodes},
+        libraries=known_libraries(variables),
+        compilers=_compilers(variables, timeout),
+        telltales=telltales,
+    )
+
+
+def _probed(
+    probes: Sequence[Probe], variables: Mapping[str, str], timeout: float
+) -> dict[str, Ran]:
+    found: dict[str, Ran] = {}
+    hung: dict[str, Ran] = {}
+    for probe in (probe for probe in probes if probe.key not in found):
+        if probe.command:
+            ran = hung.get(probe.command[0]) or run(probe.command, variables, timeout)
+            hung |= {probe.command[0]: ran} if ran.hung else {}
+        else:
+            texts = []
+            for path in sorted(glob.glob(probe.files)):
+                with suppress(OSError):
+                    texts.append(Path(path).read_text(errors="replace"))
+            ran = Ran(0 if texts else None, "\n".join(texts))
+        found[probe.key] = dataclasses.replace(ran, output=ran.output[:_MAX_TEXT])
+    return found
+
+
+def _compilers(variables: Mapping[str, str], timeout: float) -> dict[str, str]:
+    folders = filter(None, variables.get("PATH", "").split(os.pathsep))
+    found = (path.name for folder in folders for path in Path(folder).glob("*++*"))
+    names = sorted(set(filter(_COMPILER.fullmatch, found)))
+    answers = in_parallel(lambda name: run([name, "-dumpversion"], variables, timeout), names)
+    pairs = zip(names, answers, strict=True)
+    return {name: ran.last_words for name, ran in pairs if ran.status == 0}
+
+
+def save_host(host: Host, path: Path) -> None:
+    replace_file(path, dump_json({"format": FORMAT, **dataclasses.asdict(host)}))
+
+
+def read_host(path: Path) -> Host:
+    return read_record(path, Host, FORMAT, _MAX_FACTS_BYTES, "It should come from `doctor --save`.")

@@ -1,0 +1,89 @@
+"""The commands that act on one tree, shared by every front end."""
+
+import os
+import shutil
+import signal
+import sys
+from argparse import Namespace
+from typing import NoReturn
+
+from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.tree.activation import activation_script, environment
+from sdkpack.tree.explain import explain
+from sdkpack.tree.verify import Verdict
+
+
+def report_verdict(verdict: Verdict, path: object, as_json: bool) -> int:
+    if as_json:
+        say_json(
+            {
+                "path": path,
+                "ok": verdict.ok,
+                "checked": verdict.checked,
+                "problems": verdict.problems,
+                "only_there": verdict.only_there,
+            }
+        )
+        return 0 if verdict.ok else IntegrityError.exit_status
+    say_table(("only in the vendor's install", name) for name in verdict.only_there)
+    if verdict.ok:
+        say(f"{path}: all {verdict.checked} entries are as they should be")
+    else:
+        say_table((problem.state, problem.path, problem.detail) for problem in verdict.problems)
+        say(f"{path}: problems with {len(verdict.problems)}, of {verdict.checked} entries")
+    return 0 if verdict.ok else IntegrityError.exit_status
+
+
+def explain_command(options: Namespace) -> int:
+    found = explain(options.file)
+    if options.json:
+        say_json(found)
+        return 0
+    entry, part, source = found.file, found.component, found.input
+    rows = {
+        "link": found.link and f"{found.link.path} -> {found.link.target}",
+        "file": entry.path,
+        "leads to": entry.target,
+        "tree": f"{found.tree}: {found.title}",
+        "component": f"{part.name} ({part.package} {part.version})",
+        "sha256": entry.sha256,
+        "from": f"{source.filename}{'' if source.pinned else ' (unpinned)'}"
+        if source
+        else "made by sdkpack",
+        "  sha256": source and source.sha256,
+        "  origin": source and source.origin,
+        "  member": entry.member,
+        "edit": source and (entry.edit or "none"),
+        "licence": " ".join([part.license, *found.license_files]),
+        "on disk": f"CHANGED: {found.change}" if found.change else "as packaged",
+    }
+    say_table((name, value) for name, value in rows.items() if value)
+    return 0
+
+
+def env_command(options: Namespace) -> int:
+    say(activation_script(options.path, options.deactivate, options.shell).rstrip())
+    return 0
+
+
+def run_command(options: Namespace) -> NoReturn:
+    """Become the command, so that its signals and exit status are the caller's."""
+    command = options.program
+    if command[:1] == ["--"]:
+        command = command[1:]
+    if not command:
+        raise UsageError("no command to run", "Give it after `--`.")
+    variables = environment(options.path)
+    program = shutil.which(command[0], path=variables.get("PATH"))
+    if program is None:
+        raise SdkpackError(
+            f"{command[0]}: no such program in the tree or on PATH", "Check the name."
+        )
+    if sys.platform == "win32":
+        import subprocess
+
+        sys.exit(subprocess.call([program, *command[1:]], env=variables))
+    for inherited in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them; programs do not
+        signal.signal(inherited, signal.SIG_DFL)
+    os.execve(program, command, variables)

@@ -1,0 +1,239 @@
+"""The manifest: every file of a tree with its hash and origin, and what the tree needs."""
+
+import dataclasses
+import io
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from json.encoder import encode_basestring_ascii as _quoted
+from pathlib import Path
+from typing import Any, Literal
+
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some
+from sdkpack.base.paths import clean_path, follow, parents
+from sdkpack.base.records import from_plain
+from sdkpack.base.text import parse_json, read_limited
+from sdkpack.tree.node_rules import NodeRules
+
+FORMAT = 1
+MANIFEST_NAME = "sdkpack-manifest.json"
+LICENSE_FOLDER = "licenses"  # holds a folder for each component
+CARRIED_FOLDER = "carried"  # the user's own sources, as NAME.tar
+FALLBACK_FACT = "fallback"  # the source that stood in for a vendor out of reach
+MAX_MANIFEST_BYTES = 512 << 20
+
+# Names that are written into scripts and file names are confined to these, so they stay text.
+NAME_PATTERN = r"^[a-z0-9]+([_-][a-z0-9]+)*\Z"
+VERSION_PATTERN = r"^[0-9][a-z0-9]*(\.[a-z0-9]+)*\Z"
+VARIABLE_PATTERN = r"^[A-Za-z_]([A-Za-z0-9_]|\{[a-z_]+\})*\Z"
+FOLDER_PATTERN = r"^([A-Za-z0-9_./+-]|\{[a-z_]+\})*\Z"  # braces: a recipe's variables
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file or a symbolic link. Folders are implied."""
+
+    path: str
+    component: str
+    kind: Literal["file", "link"] = "file"
+    mode: int = 0o644
+    size: int = 0
+    sha256: str = ""
+    target: str = ""
+    blob: str = ""  # the input's file name; empty for what sdkpack made itself
+    member: str = ""
+    edit: str = ""
+
+    def hashed(self, sha256: str) -> "Entry":
+        # dataclasses.replace takes three times as long, and every file comes here.
+        before = (self.path, self.component, self.kind, self.mode, self.size)
+        return Entry(*before, sha256, self.target, self.blob, self.member, self.edit)
+
+
+_ENTRY_FIELDS = {item.name for item in dataclasses.fields(Entry)}
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What activation sets. Folders are relative to the tree; "" is its root.
+
+    A search path may also have the host's folders, such as a driver's.
+    """
+
+    variables: dict[str, str] = field(default_factory=dict)
+    paths: dict[str, list[str]] = field(default_factory=dict)
+    values: dict[str, str] = field(default_factory=dict)  # plain words
+
+    def __post_init__(self) -> None:
+        for name in (*self.variables, *self.paths, *self.values):
+            if not re.match(VARIABLE_PATTERN, name):
+                raise ValueError(f"{name!r} is not a variable name")
+        searched = (
+            folder.removeprefix("/") for folders in self.paths.values() for folder in folders
+        )
+        for folder in (*self.variables.values(), *searched, *self.values.values()):
+            if not re.match(FOLDER_PATTERN, folder) or ".." in folder or folder.startswith("/"):
+                raise ValueError(f"{folder!r} is not a plain folder inside the tree")
+
+    def joined(self, other: "Environment") -> "Environment":
+        names = self.paths | other.paths
+        paths = {name: other.paths.get(name, []) + self.paths.get(name, []) for name in names}
+        return Environment(self.variables | other.variables, paths, self.values | other.values)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A vendor file that the tree was made from."""
+
+    filename: str
+    sha256: str
+    size: int
+    origin: str  # a URL, or a requirement for pip
+    pinned: bool
+
+
+@dataclass(frozen=True)
+class Part:
+    """A component that the tree holds."""
+
+    name: str
+    package: str
+    version: str
+    license: str
+    needs: list[str]
+    glibc: str  # the highest version that its programs and libraries ask for
+    host_libraries: list[str]  # what they link to and the tree lacks
+
+
+@dataclass(frozen=True)
+class Manifest:
+    sdk: str
+    version: str
+    platform: str
+    source: str
+    degraded: bool
+    facts: dict[str, str]
+    environment: Environment
+    inputs: list[Input]
+    components: list[Part]
+    files: list[Entry]
+    proof: NodeRules = field(default_factory=NodeRules)
+
+    @property
+    def title(self) -> str:
+        return f"{self.sdk} {self.version} ({self.platform}, from {self.source})"
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.degraded or FALLBACK_FACT in self.facts
+
+    @property
+    def host_libraries(self) -> list[str]:
+        return sorted({name for part in self.components for name in part.host_libraries})
+
+    @cached_property
+    def by_path(self) -> dict[str, Entry]:
+        return {entry.path: entry for entry in self.files}
+
+    @cached_property
+    def links(self) -> dict[str, str]:
+        return {entry.path: entry.target for entry in self.files if entry.kind == "link"}
+
+    def to_bytes(self) -> bytes:
+        """JSON with one file a line, so that two manifests compare well with diff."""
+        head = dataclasses.asdict(dataclasses.replace(self, files=[]))
+        del head["files"]
+        opening = json.dumps({"format": FORMAT, **head}, indent=1, sort_keys=True)[:-2]
+        text = io.BytesIO()  # joining the rows would hold them three times
+        text.write(f'{opening},\n "files": [\n'.encode())
+        for number, entry in enumerate(self.files):
+            text.write(((",\n" if number else "") + _row(entry)).encode())
+        text.write(b"\n ]\n}\n")
+        return text.getvalue()
+
+
+def _row(entry: Entry) -> str:
+    """What json.dumps gives for the fields that are not empty, in a third of its time."""
+    row = f'  {{"path": {_quoted(entry.path)}'
+    if entry.component:
+        row += f', "component": {_quoted(entry.component)}'
+    row += f', "kind": "{entry.kind}", "mode": {entry.mode}, "size": {entry.size}'
+    for name in ("sha256", "target", "blob", "member", "edit"):
+        if text := getattr(entry, name):
+            row += f', "{name}": {_quoted(text)}'
+    return row + "}"
+
+
+def parse_manifest(content: bytes, origin: object) -> Manifest:
+    try:
+        document = parse_json(content, FORMAT, origin)
+    except UsageError as error:
+        raise IntegrityError(error.message, error.hint) from error
+    try:
+        manifest = _from_document(document)
+        _check(manifest)
+    except (KeyError, TypeError, ValueError, AttributeError, SdkpackError) as error:
+        raise IntegrityError(f"{origin} is damaged: {error}", "Copy it again.") from error
+    return manifest
+
+
+def read_manifest(root: Path) -> Manifest:
+    path = root / MANIFEST_NAME
+    return parse_manifest(read_limited(path, MAX_MANIFEST_BYTES), path)
+
+
+def _from_document(document: dict[str, Any]) -> Manifest:
+    head = {key: value for key, value in document.items() if key != "format"}
+    manifest = from_plain(Manifest, head | {"files": []}, skip_unknown=True)
+    return dataclasses.replace(manifest, files=[_entry(item) for item in document["files"]])
+
+
+def _entry(item: dict[str, Any]) -> Entry:
+    """Checked here, because from_plain is too slow for a row per file."""
+    if not item.keys() <= _ENTRY_FIELDS:
+        item = {name: value for name, value in item.items() if name in _ENTRY_FIELDS}
+    for name, value in item.items():
+        if type(value) is not (int if name in ("mode", "size") else str):
+            raise ValueError(f"the {name} of a file cannot be {type(value).__name__}")
+    return Entry(**item)
+
+
+def _check(manifest: Manifest) -> None:
+    names = (manifest.sdk, manifest.platform, manifest.source)
+    if not all(re.match(NAME_PATTERN, name) for name in names):
+        raise ValueError("its SDK, platform or source is not a plain name")
+    if not re.match(VERSION_PATTERN, manifest.version):
+        raise ValueError(f"{manifest.version!r} is not a version")
+    if len(manifest.by_path) != len(manifest.files):
+        raise ValueError("it lists a path twice")
+    for entry in manifest.files:
+        if not entry.path or clean_path(entry.path) != entry.path:
+            raise ValueError(f"{entry.path!r} is not a plain path")
+        if entry.kind not in ("file", "link") or entry.mode < 0 or entry.size < 0:
+            raise ValueError(f"{entry.path} has an impossible kind, mode or size")
+        if any(folder in manifest.by_path for folder in parents(entry.path)):
+            raise ValueError(f"{entry.path} lies below a file or a link")
+    for link in manifest.links:
+        follow(link, manifest.links)
+
+
+def conda_folder(sdk: str) -> str:
+    """Where the tree lives inside a conda environment."""
+    return f"opt/sdkpack-{sdk}"
+
+
+def find_tree(path: Path) -> Path:
+    """The tree at `path`, or the one in use in the prefix or conda environment at `path`."""
+    for root in (path, path / "current"):
+        if (root / MANIFEST_NAME).is_file():
+            return root.resolve()
+    found = sorted(m.parent for m in path.glob(f"{conda_folder('*')}/{MANIFEST_NAME}"))
+    if len(found) == 1:
+        return found[0].resolve()
+    if found:
+        raise UsageError(f"{path} holds several trees", f"Name one: {some(map(str, found))}.")
+    raise UsageError(
+        f"{path} holds no {MANIFEST_NAME}" if path.exists() else f"{path} does not exist",
+        "Name a tree, a prefix, or a conda environment that has an sdkpack metapackage.",
+    )
