@@ -12,8 +12,7 @@ from support.programs import REPOSITORY, run
 
 from sdkpack import api
 from sdkpack.api.site import Site
-from sdkpack.catalog.additions import from_manifest
-from sdkpack.catalog.redist import parse_redist
+from sdkpack.catalog.nvidia import from_manifest, parse_redist
 
 
 def test_every_real_manifest_parses_and_agrees_with_the_tables(samples):

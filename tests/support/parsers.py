@@ -19,7 +19,7 @@ from sdkpack.extractors.sevenzip_index import MAGIC, read_index
 from sdkpack.installer.volumes import HEADER_BYTES, header_hash
 from sdkpack.model import SdkpackError
 from sdkpack.model.lock import read_lock
-from sdkpack.stages.layout.assembly.filelist import parse_filelist
+from sdkpack.stages.layout.ascend.filelist import parse_filelist
 from sdkpack.tree.manifest import parse_manifest
 from support import cann, standins, windows
 from support.programs import run

@@ -14,9 +14,9 @@ from sdkpack.base.errors import some, suggest
 from sdkpack.base.files import replace_file
 from sdkpack.base.streams import read_head, read_span, sha256_and_md5
 from sdkpack.base.text import decode, read_limited
-from sdkpack.catalog.additions import Addition, from_manifest, named_like, plain_version
+from sdkpack.catalog.additions import Addition, named_like, plain_version
 from sdkpack.catalog.apt import apt_files, read_apt_index, wheels_beside
-from sdkpack.catalog.redist import parse_redist
+from sdkpack.catalog.nvidia import from_manifest, parse_redist
 from sdkpack.catalog.tables import KEY_FIELDS, File
 from sdkpack.containers import blaming, extractor_for
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError

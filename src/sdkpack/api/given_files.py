@@ -14,9 +14,9 @@ from sdkpack.base.files import hash_file
 from sdkpack.base.paths import clean_path
 from sdkpack.containers import blaming, extractor_for, members_of
 from sdkpack.model import Blob, IntegrityError, Lock, UsageError
-from sdkpack.model.layout import Assembly, Install
+from sdkpack.model.layout import AscendInstall, AscendRules
 from sdkpack.model.patterns import matches
-from sdkpack.stages.layout.assembly.nesting import inner_names
+from sdkpack.stages.layout.ascend.nesting import inner_names
 from sdkpack.stages.layout.router import Router
 from sdkpack.store.cache import Cached
 
@@ -125,9 +125,11 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
     )
 
 
-def _by_marker(lock: Lock, assembly: Assembly, names: Generator[str, None, None]) -> list[Blob]:
+def _by_marker(lock: Lock, assembly: AscendRules, names: Generator[str, None, None]) -> list[Blob]:
     """The input whose marker the first inner installers have; else one that needs no marker."""
-    markers = {blob.input: assembly.inputs.get(blob.input, Install()).marker for blob in lock.blobs}
+    markers = {
+        blob.input: assembly.inputs.get(blob.input, AscendInstall()).marker for blob in lock.blobs
+    }
     with closing(names):
         sample = list(itertools.islice(names, _MEMBERS_TO_SAMPLE))
     found = {

@@ -8,7 +8,7 @@ import msgspec
 
 from sdkpack.api.given_files import hash_given
 from sdkpack.model import Blob, IntegrityError, Lock, Request, UsageError
-from sdkpack.model.layout import Install, Rule
+from sdkpack.model.layout import AscendInstall, Rule
 from sdkpack.store.cache import Cached
 
 _ACTION = re.compile(r"(?:(install|upgrade|rollback)=)?(.*)", re.DOTALL)
@@ -34,7 +34,7 @@ def with_patches(
             )
         name = f"patch-{number}"
         (files[name],) = hash_given([path], sha256_of)
-        installs[name] = Install(arguments=(f"--{action or 'install'}",))
+        installs[name] = AscendInstall(arguments=(f"--{action or 'install'}",))
         file = files[name]
         blobs.append(Blob(name, f"{name}.run", "makeself", file.sha256, file.size, pinned=False))
     layout = msgspec.structs.replace(

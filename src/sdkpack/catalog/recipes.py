@@ -6,7 +6,7 @@ import msgspec
 
 from sdkpack.base.records import check_regex
 from sdkpack.model.documents import Name, Record, Version
-from sdkpack.model.layout import BASE, Farm, Layout, Limited, Rule
+from sdkpack.model.layout import BASE, Conditional, Farm, Layout, Rule
 from sdkpack.model.repack import Repack
 from sdkpack.tree.manifest import Environment
 from sdkpack.tree.node_rules import NodeRules
@@ -37,7 +37,7 @@ class CondaNames(Record, frozen=True):
     line_package: str = ""  # packages depend on it to say which line of the SDK they fit
 
 
-class Advice(Limited, frozen=True, kw_only=True):
+class Advice(Conditional, frozen=True, kw_only=True):
     """Said when the default version of a companion is `from_version` or later."""
 
     from_version: str
@@ -55,7 +55,7 @@ class Companion(Record, frozen=True):
     conda: CondaNames | None = None
 
 
-class ComponentRecipe(Limited, frozen=True, kw_only=True):
+class ComponentRecipe(Conditional, frozen=True, kw_only=True):
     summary: str
     profile: Profile = "devel"  # the smallest profile that has it
     on_request: bool = False  # in no profile
@@ -83,7 +83,7 @@ class PartRule(Rule, frozen=True):
     part: str = "*"
 
 
-class PartPlace(Limited, frozen=True, kw_only=True):
+class PartPlace(Conditional, frozen=True, kw_only=True):
     """Where a source keeps each part. `{part}` is in the input's name or in the folder."""
 
     input: str

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version
-from sdkpack.model.layout import Limited
+from sdkpack.model.layout import Conditional
 from sdkpack.model.lock import Blob, Channel, CondaSpec, Md5, Requirement, Url
 from sdkpack.model.platforms import PLATFORMS
 
@@ -72,7 +72,7 @@ class File(Record, frozen=True):
     def fits(self, version: str, line: str) -> bool:
         """Whether a companion's file goes with this release of the SDK."""
         if self.since or self.before:
-            return Limited(self.since, self.before).covers(version)
+            return Conditional(self.since, self.before).covers(version)
         return self.variant in ("", line)
 
     @property

@@ -6,11 +6,10 @@ from typing import Any
 
 from sdkpack import __version__
 from sdkpack.base.console import Parser, add_common_options
+from sdkpack.cli.nvidia import add_older_options
 from sdkpack.installer.options import PREFIX_COMMANDS, add_prefix_arguments, add_repair
 from sdkpack.node.options import NODE_COMMANDS, add_node_arguments
 from sdkpack.tree.options import add_tree_arguments
-
-OLDER_DEFAULT_SDK, OLDER_DEFAULT_FOLDER = "cu112", "./cuda_tool"
 
 # Each command: the module of `sdkpack.cli` that has it, and its line of help.
 COMMANDS = {
@@ -54,7 +53,7 @@ def make_parser() -> Parser:
     }
     for name in ("build", "fetch", "recipe"):
         _add_request(commands[name])
-        _add_older_options(commands[name])
+        add_older_options(commands[name])
     for name in _WITH_NETWORK:
         _add_network(commands[name], downloads=name != "publish")
     _add_arguments(commands)
@@ -131,14 +130,6 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     add("--jobs", type=int, metavar="N", help="threads that compress (default: one a core)")
     add("--executor", metavar="E", help="for several builds: auto (default), local, debug, slurm")
     add("--dry-run", action="store_true", help="show the plan only; needs no network or cache")
-
-
-def _add_older_options(command: argparse.ArgumentParser) -> None:
-    text = "Any of these makes the Windows folders that an older script made."
-    add = command.add_argument_group("older interface", text).add_argument
-    add("--sdk_name", metavar="NAME", help=f"default: {OLDER_DEFAULT_SDK}")
-    add("--cuda_path", metavar="DIR", help=f"gets nvcc/ (default: {OLDER_DEFAULT_FOLDER})")
-    add("--cudnn_path", metavar="DIR", help=f"gets Library/ (default: {OLDER_DEFAULT_FOLDER})")
 
 
 def _add_network(command: argparse.ArgumentParser, downloads: bool) -> None:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from sdkpack import api, matrix
 from sdkpack.base.text import words
-from sdkpack.cli.older_interface import with_older_options
+from sdkpack.cli.nvidia import with_older_options
 
 
 def requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.Request], bool]:

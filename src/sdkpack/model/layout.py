@@ -12,7 +12,7 @@ from sdkpack.tree.manifest import Environment
 BASE = "base"
 
 
-class Limited(Record, frozen=True):
+class Conditional(Record, frozen=True):
     """Something that holds only for some releases or platforms."""
 
     since: str = ""
@@ -27,7 +27,7 @@ class Limited(Record, frozen=True):
         return self.covers(version) and matches(platform, (self.platform,))
 
 
-class Rule(Limited, frozen=True):
+class Rule(Conditional, frozen=True):
     """Takes the members below a folder into a component. The first rule that fits decides."""
 
     folder: str = msgspec.field(name="from", default="")
@@ -102,7 +102,7 @@ class Handler(Record, frozen=True):
     rules: tuple[Rule, ...]
 
 
-class Install(Record, frozen=True):
+class AscendInstall(Record, frozen=True):
     """How one input is installed."""
 
     type: str = "full"
@@ -125,10 +125,10 @@ class Sandbox(Record, frozen=True):
     rules: tuple[Rule, ...]  # from below `root` into the tree
 
 
-class Assembly(Record, frozen=True):
+class AscendRules(Record, frozen=True):
     """Installers inside installers, each with a file list. Later files replace earlier ones."""
 
-    inputs: dict[Name, Install]  # in any order; `order` decides
+    inputs: dict[Name, AscendInstall]  # in any order; `order` decides
     order: tuple[Name, ...] = ()
     part_order: tuple[str, ...] = ()
     filelist: str = "filelist.csv"
@@ -154,7 +154,7 @@ class Layout(Record, frozen=True):
     farms: tuple[Farm, ...] = ()
     texts: tuple[Text, ...] = ()
     from_root: bool = False  # members are named from /, and absolute links may lead to them
-    assembly: Assembly | None = None
+    assembly: AscendRules | None = None
     development: tuple[str, ...] = ()
     library_folders: tuple[str, ...] = ()
     program_folders: tuple[str, ...] = ()

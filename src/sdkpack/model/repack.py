@@ -5,10 +5,10 @@ from typing import Literal
 import msgspec
 
 from sdkpack.model.documents import Name, Record
-from sdkpack.model.layout import Limited
+from sdkpack.model.layout import Conditional
 
 
-class Copy(Limited, frozen=True):
+class Copy(Conditional, frozen=True):
     """Puts the tree's files below a folder into a target. Every copy that fits is made."""
 
     folder: str = msgspec.field(name="from", default="")
@@ -18,7 +18,7 @@ class Copy(Limited, frozen=True):
     flatten: bool = False
 
 
-class Requirement(Limited, frozen=True):
+class Requirement(Conditional, frozen=True):
     depends: tuple[str, ...] = ()
     constrains: tuple[str, ...] = ()
 

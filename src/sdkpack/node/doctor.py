@@ -10,6 +10,7 @@ from sdkpack.node import compilers
 from sdkpack.node.facts import Host
 from sdkpack.node.findings import Finding, Findings, State
 from sdkpack.node.needs import Needs
+from sdkpack.node.vendors import nvidia
 from sdkpack.tree.node_rules import is_among
 
 
@@ -116,21 +117,15 @@ def _driver(needs: Needs, host: Host, has_devices: bool) -> Finding:
     if not matching or has_reached(version, matching):
         return Finding(topic, "ok", version)
     if oldest:
-        detail = f"{version} works by minor-version compatibility, but cannot compile this PTX"
-        return Finding(topic, "warning", detail, f"Compile for this GPU, or install {matching}.")
+        return nvidia.minor_version_warning(topic, version, matching)
     detail = f"{version} is older than {matching}, which the vendor pairs with this release"
     return Finding(topic, "warning", detail, f"Install driver {wanted}.")
 
 
 def _model(needs: Needs, model: str, count: int) -> Finding:
     accelerator, targets = needs.proof.accelerator, needs.facts.get("gpu_targets", "")
-    if model.isdecimal() and (bounds := version_key(targets)):
-        detail = f"{count} of {targets.split()[0]} {model}; the SDK supports {targets}"
-        if int(model) < bounds[0]:
-            return Finding("device", "failed", detail, "Use an older SDK.")
-        if bounds[1:] and int(model) > bounds[1]:
-            return Finding("device", "warning", detail, "Use a newer SDK; this one may need PTX.")
-        return Finding("device", "ok", detail)
+    if model.isdecimal() and version_key(targets):
+        return nvidia.judge_compute_capability(int(model), count, targets)
     chip = needs.facts.get("chip")
     if chip and accelerator.fits and not re.fullmatch(accelerator.fits, model):
         detail = f"{count} of {model}, but this build is for {chip}"

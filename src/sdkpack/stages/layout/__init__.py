@@ -12,7 +12,7 @@ from sdkpack.base.versions import version_key
 from sdkpack.containers import blaming, within_limits
 from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
 from sdkpack.stages.layout import additions, checks
-from sdkpack.stages.layout.assembly import assemble
+from sdkpack.stages.layout.ascend import lay_out_ascend
 from sdkpack.stages.layout.intake import Intake
 from sdkpack.stages.layout.reading import Reading
 from sdkpack.stages.layout.spool import Spooler
@@ -41,7 +41,7 @@ def lay_out(
     intakes = [(blob, Intake(lock, blob, tree, scratch)) for blob in lock.blobs if not blob.carried]
     facts = lock.tree_facts
     if lock.layout.assembly:
-        facts |= assemble(lock, supplies, intakes, tree, scratch, reporter)
+        facts |= lay_out_ascend(lock, supplies, intakes, tree, scratch, reporter)
     else:
         _take_in([(supplies[b.input], intake) for b, intake in intakes], tree, scratch, threads)
     for blob in (blob for blob in lock.blobs if blob.carried):

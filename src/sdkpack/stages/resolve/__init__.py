@@ -13,7 +13,7 @@ from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
 from sdkpack.model import Blob, Component, Lock, Request, zstd
 from sdkpack.model.documents import convert, in_stored_order
-from sdkpack.model.layout import BASE, Assembly, Evidence, Layout, Rule
+from sdkpack.model.layout import BASE, AscendRules, Evidence, Layout, Rule
 from sdkpack.model.lock import ADVICE_SUFFIX, FORMAT, Compression
 from sdkpack.model.patterns import matches
 from sdkpack.model.repack import Repack
@@ -132,7 +132,7 @@ def _layout(
     )
 
 
-def _assembly(assembly: Assembly | None, offer: Offer, request: Request) -> Assembly | None:
+def _assembly(assembly: AscendRules | None, offer: Offer, request: Request) -> AscendRules | None:
     if assembly and (assembly.sandbox or not request.run_vendor_installer):
         return msgspec.structs.replace(
             assembly,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sdkpack.base.paths import MAX_LINK_HOPS, clean_path
 from sdkpack.model import SdkpackError
-from sdkpack.stages.layout.assembly.store import Leaf, Store
+from sdkpack.stages.layout.ascend.contents import ContentFile, Leaf
 
 
 class Folder(dict[str, "Folder | Leaf"]):
@@ -70,15 +70,19 @@ class Folder(dict[str, "Folder | Leaf"]):
         return folders[-1], clean_path("/".join(names))
 
 
-class Draft:
-    def __init__(self, store: Store) -> None:
-        self.root, self.store = Folder(), store
+class Overlay:
+    def __init__(self, contents: ContentFile) -> None:
+        self.root, self.contents = Folder(), contents
 
     def put(self, path: str, leaf: Leaf) -> None:
         """The later file wins. One that changes nothing leaves the path to its first owner."""
         above, _, name = path.rpartition("/")
         folder = self.root.make(above, leaf.component)[0]
         old = folder.get(name)
-        if isinstance(old, Leaf) and old.component != leaf.component and self.store.same(old, leaf):
+        if (
+            isinstance(old, Leaf)
+            and old.component != leaf.component
+            and self.contents.same(old, leaf)
+        ):
             return
         folder[name] = leaf

@@ -18,8 +18,8 @@ from sdkpack.base.text import printable
 from sdkpack.model import SdkpackError
 from sdkpack.model.layout import Sandbox
 from sdkpack.model.patterns import below
-from sdkpack.stages.layout.assembly.draft import Draft
-from sdkpack.stages.layout.assembly.store import Leaf
+from sdkpack.stages.layout.ascend.contents import Leaf
+from sdkpack.stages.layout.ascend.overlay import Overlay
 from sdkpack.stages.layout.router import relative
 
 TIME_LIMIT_S = 3 * 3600
@@ -30,7 +30,7 @@ _WRITABLE = ("etc", "root", "tmp", "var")
 _POWERS = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
 
 
-class Box:
+class Bubblewrap:
     def __init__(self, settings: Sandbox, folder: Path) -> None:
         self._settings, self._folder, self._root = settings, folder, folder / "installed"
         self._seen: dict[str, tuple[tuple[int, int], Leaf]] = {}
@@ -101,21 +101,21 @@ class Box:
         telling = [line for line in lines if "ERROR" in line] or lines or ["it said nothing"]
         return printable(telling[-1])[:500]
 
-    def capture(self, draft: Draft) -> None:
+    def capture(self, overlay: Overlay) -> None:
         for name, (_, blank) in sorted(self._seen.items()):
             path, place = self._root / name, self._place(clean_path(name))
             leaf, mode = replace(blank, member=name), path.lstat().st_mode
             if place and stat.S_ISREG(mode):
                 with path.open("rb") as stream:
-                    leaf = draft.store.keep(replace(leaf, mode=mode), read_chunks(stream))
-                draft.put(place, leaf)
+                    leaf = overlay.contents.keep(replace(leaf, mode=mode), read_chunks(stream))
+                overlay.put(place, leaf)
             elif place and stat.S_ISLNK(mode):
                 start = posixpath.join(self._settings.root, posixpath.dirname(name))
                 end = posixpath.relpath(
                     posixpath.join(start, os.readlink(path)), self._settings.root
                 )
                 if pointed := self._place(end):
-                    draft.put(place, replace(leaf, target=relative(pointed, place)))
+                    overlay.put(place, replace(leaf, target=relative(pointed, place)))
 
     def _place(self, name: str) -> str | None:
         for rule in () if name.startswith("..") else self._settings.rules:

@@ -1,7 +1,7 @@
-"""Assembly: for installers that hold installers, which overlay each other.
+"""Huawei's Ascend installers, which hold installers that overlay each other.
 
 A file list may come after the files that it names, and a later part may replace a file, so the
-tree is first drafted, and only then streamed.
+tree is first put together in memory, and only then streamed. Recipes call this `assembly`.
 """
 
 import posixpath
@@ -14,14 +14,19 @@ from sdkpack.base.errors import some
 from sdkpack.base.paths import clean_path
 from sdkpack.containers import blaming, within_limits
 from sdkpack.model import Blob, Lock, Member, Members, Reporter, SdkpackError
-from sdkpack.model.layout import BASE, Assembly, Install
+from sdkpack.model.layout import BASE, AscendInstall, AscendRules
 from sdkpack.model.patterns import matches
-from sdkpack.stages.layout.assembly.draft import Draft, Folder
-from sdkpack.stages.layout.assembly.installing import Installer
-from sdkpack.stages.layout.assembly.nesting import MAX_DEPTH, Opener, Part, nested_members
-from sdkpack.stages.layout.assembly.sandbox import Box
-from sdkpack.stages.layout.assembly.store import Leaf, Store
-from sdkpack.stages.layout.assembly.wheels import unpack_wheel
+from sdkpack.stages.layout.ascend.contents import ContentFile, Leaf
+from sdkpack.stages.layout.ascend.nesting import (
+    MAX_DEPTH,
+    InnerInstaller,
+    NestedReader,
+    nested_members,
+)
+from sdkpack.stages.layout.ascend.overlay import Folder, Overlay
+from sdkpack.stages.layout.ascend.sandbox import Bubblewrap
+from sdkpack.stages.layout.ascend.simulator import InstallSimulator
+from sdkpack.stages.layout.ascend.wheels import unpack_wheel
 from sdkpack.stages.layout.intake import Intake
 from sdkpack.stages.layout.supply import Supply
 from sdkpack.stages.layout.tree import Tree
@@ -30,7 +35,7 @@ from sdkpack.stages.layout.tree import Tree
 PLACEHOLDER = ".sdkpack-keep"
 
 
-def assemble(
+def lay_out_ascend(
     lock: Lock,
     supplies: Mapping[str, Supply],
     intakes: Sequence[tuple[Blob, Intake]],
@@ -41,44 +46,53 @@ def assemble(
     """Fills `tree`. Returns facts for the manifest."""
     assembly = lock.layout.assembly
     assert assembly is not None
-    with closing(Store(scratch)) as store:
-        job = _Job(assembly, Draft(store), scratch, reporter)
+    with closing(ContentFile(scratch)) as contents:
+        job = _Installation(assembly, Overlay(contents), scratch, reporter)
         settings = assembly.sandbox if assembly.run_installer else None
-        box = settings and Box(settings, scratch / "sandbox")
+        sandbox = settings and Bubblewrap(settings, scratch / "sandbox")
         for blob, intake in intakes:
             supply = supplies[blob.input]
-            install = assembly.inputs.get(blob.input, Install())
+            install = assembly.inputs.get(blob.input, AscendInstall())
             blank = Leaf(min(intake.router.components, default=BASE), blob.filename, "")
             with blaming(supply.name):
-                if box:
-                    job.run(box, supply, intake, install, blank)
+                if sandbox:
+                    job.run(sandbox, supply, intake, install, blank)
                 else:
                     job.install(blob.input, supply, intake, install, blank)
-        if box:
-            box.capture(job.draft)
-        _stream(job.draft, lock, {blob.filename: intake for blob, intake in intakes}, tree)
+        if sandbox:
+            sandbox.capture(job.overlay)
+        _stream(job.overlay, lock, {blob.filename: intake for blob, intake in intakes}, tree)
     return job.facts()
 
 
-class _Job:
-    def __init__(self, assembly: Assembly, draft: Draft, scratch: Path, reporter: Reporter) -> None:
-        self.assembly, self.draft, self.scratch, self.reporter = assembly, draft, scratch, reporter
+class _Installation:
+    def __init__(
+        self, assembly: AscendRules, overlay: Overlay, scratch: Path, reporter: Reporter
+    ) -> None:
+        self.assembly, self.overlay, self.scratch, self.reporter = (
+            assembly,
+            overlay,
+            scratch,
+            reporter,
+        )
         self.python_needs: set[str] = set()
         self.python_has: set[str] = set()
 
     def install(
-        self, name: str, supply: Supply, intake: Intake, install: Install, blank: Leaf
+        self, name: str, supply: Supply, intake: Intake, install: AscendInstall, blank: Leaf
     ) -> None:
-        opener = Opener(self.assembly, self.draft.store, blank, install.parts, intake.examine)
-        opener.open(within_limits(supply.open_members()), name, supply.container == "zip")
-        if opener.skipped:
-            self.reporter.warn(f"leaving out {some(opener.skipped)}, as asked")
-        installer = Installer(self.assembly, install, self.draft, blank.component)
+        nested = NestedReader(
+            self.assembly, self.overlay.contents, blank, install.parts, intake.examine
+        )
+        nested.open(within_limits(supply.open_members()), name, supply.container == "zip")
+        if nested.skipped:
+            self.reporter.warn(f"leaving out {some(nested.skipped)}, as asked")
+        installer = InstallSimulator(self.assembly, install, self.overlay, blank.component)
         unknown = []
-        found_parts = bool(opener.parts)
-        opener.parts.sort(key=self._turn)
-        while opener.parts:
-            part = opener.parts.pop(0)  # its own listing is not needed again
+        found_parts = bool(nested.parts)
+        nested.parts.sort(key=self._turn)
+        while nested.parts:
+            part = nested.parts.pop(0)  # its own listing is not needed again
             with blaming(part.name):
                 if not installer.install(part) and not part.holds_others:
                     unknown.append(part.name)
@@ -96,15 +110,22 @@ class _Job:
             filename = posixpath.basename(wheel.member)
             places = (rule.to for rule in self.assembly.unpack if matches(filename, (rule.wheels,)))
             if not wheel.target and (folder := next(places, None)):
-                self.python_needs |= unpack_wheel(wheel, folder, self.draft, self.scratch)
+                self.python_needs |= unpack_wheel(wheel, folder, self.overlay, self.scratch)
                 self.python_has.add(filename.partition("-")[0].lower())
 
-    def _turn(self, part: Part) -> tuple[int, str]:
+    def _turn(self, part: InnerInstaller) -> tuple[int, str]:
         order = self.assembly.part_order
         turns = (turn for turn, glob in enumerate(order) if matches(part.name, (glob,)))
         return next(turns, len(order)), part.name
 
-    def run(self, box: Box, supply: Supply, intake: Intake, install: Install, blank: Leaf) -> None:
+    def run(
+        self,
+        sandbox: Bubblewrap,
+        supply: Supply,
+        intake: Intake,
+        install: AscendInstall,
+        blank: Leaf,
+    ) -> None:
         assert self.assembly.sandbox is not None
         self.reporter.note(f"Running {blank.blob} in a sandbox")
         installer = supply.whole()
@@ -113,7 +134,7 @@ class _Job:
             if not _unwrap(supply.open_members(), installer):
                 raise SdkpackError("it holds no installer", "Check that it is the right file.")
         _look_through(supply.open_members(), supply.container == "zip", intake.examine)
-        box.run(
+        sandbox.run(
             installer, [*self.assembly.sandbox.arguments, *filter(None, install.arguments)], blank
         )
 
@@ -149,13 +170,13 @@ def _look_through(
                 _look_through(inner, name.lower().endswith(".zip"), examine, f"{name}/")
 
 
-def _stream(draft: Draft, lock: Lock, intakes: Mapping[str, Intake], tree: Tree) -> None:
+def _stream(overlay: Overlay, lock: Lock, intakes: Mapping[str, Intake], tree: Tree) -> None:
     # A component at a time, because each change of package ends a zstd frame.
     queues: dict[str, deque[tuple[str, Leaf | Folder]]] = defaultdict(deque)
-    for item in draft.root.leaves():
+    for item in overlay.root.leaves():
         if not matches(item[0], lock.layout.leave_out):
             queues[item[1].component].append(item)
-    draft.root.clear()  # so that each leaf gives its memory to its entry
+    overlay.root.clear()  # so that each leaf gives its memory to its entry
     for component, queue in sorted(queues.items()):
         while queue:
             path, node = queue.popleft()
@@ -165,4 +186,4 @@ def _stream(draft: Draft, lock: Lock, intakes: Mapping[str, Intake], tree: Tree)
                 tree.add_link(node.entry(path))
             else:
                 add_file = intakes[node.blob].add_file if node.blob else tree.add_file
-                add_file(node.entry(path), draft.store.chunks(node))
+                add_file(node.entry(path), overlay.contents.chunks(node))

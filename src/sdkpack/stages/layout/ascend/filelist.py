@@ -8,7 +8,7 @@ import msgspec
 
 from sdkpack.base.errors import SdkpackError
 from sdkpack.base.paths import clean_path
-from sdkpack.model.layout import Install
+from sdkpack.model.layout import AscendInstall
 
 COPIES = ("copy", "copy_entity", "move")
 _OPERATIONS = ("mkdir", "del", *COPIES)
@@ -20,7 +20,7 @@ HINT = "Get the file again, or leave that inner installer out with --skip-part."
 Names = tuple[str, ...]
 
 
-class Row(msgspec.Struct, frozen=True, gc=False):
+class FilelistRow(msgspec.Struct, frozen=True, gc=False):
     line: int
     operation: str
     source: str
@@ -31,14 +31,14 @@ class Row(msgspec.Struct, frozen=True, gc=False):
     types: Names
     chips: Names
 
-    def is_for(self, install: Install) -> bool:
+    def is_for(self, install: AscendInstall) -> bool:
         of_type = install.type == "full" or {"all", install.type} & set(self.types)
         return bool(
             of_type and (not install.chip or {"all", install.chip.lower()} & set(self.chips))
         )
 
 
-def parse_filelist(content: bytes, variables: Mapping[str, str]) -> list[Row] | None:
+def parse_filelist(content: bytes, variables: Mapping[str, str]) -> list[FilelistRow] | None:
     """None if the text is some other list. Fields are split at bare commas; nothing is quoted."""
     text = content.decode("utf-8-sig", errors="surrogateescape")
     for name, value in variables.items():
@@ -59,13 +59,13 @@ def parse_filelist(content: bytes, variables: Mapping[str, str]) -> list[Row] | 
     return rows
 
 
-def _row(number: int, operation: str, source: str, destination: str, *details: str) -> Row:
+def _row(number: int, operation: str, source: str, destination: str, *details: str) -> FilelistRow:
     if (operation := operation.strip()) not in _OPERATIONS:
         raise ValueError(f"the operation {operation!r} is unknown")
     if (destination := clean_path(destination.strip())) in _NONE:
         raise ValueError("it has no destination")
     source = clean_path(source.strip()) if operation in COPIES else ""
-    return Row(number, operation, source, destination, *_details(operation, *details))
+    return FilelistRow(number, operation, source, destination, *_details(operation, *details))
 
 
 @lru_cache(maxsize=1024)  # they repeat from row to row

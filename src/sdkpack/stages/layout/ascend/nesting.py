@@ -12,10 +12,10 @@ from sdkpack import plugins
 from sdkpack.base.paths import clean_path
 from sdkpack.containers import blaming, within_limits
 from sdkpack.model import ChunkReader, Extractor, IntegrityError, Member, Members, SdkpackError
-from sdkpack.model.layout import Assembly
+from sdkpack.model.layout import AscendRules
 from sdkpack.model.patterns import matches
-from sdkpack.stages.layout.assembly.draft import Folder
-from sdkpack.stages.layout.assembly.store import Leaf, Store
+from sdkpack.stages.layout.ascend.contents import ContentFile, Leaf
+from sdkpack.stages.layout.ascend.overlay import Folder
 
 MAX_DEPTH = 4  # a zip, in it a zip, in that an installer, and in that the inner ones
 _NESTED = {".zip": ("zip", b"PK"), ".run": ("makeself", b"#!")}
@@ -23,7 +23,7 @@ _WRAPPERS = ("*", "*/*")  # deeper down, an archive is just a file that gets ins
 
 
 @dataclass
-class Part:
+class InnerInstaller:
     """One installer's payload."""
 
     name: str
@@ -61,18 +61,18 @@ def inner_names(members: Members, in_zip: bool, depth: int = 1) -> Generator[str
                 yield from inner_names(inner, name.lower().endswith(".zip"), depth + 1)
 
 
-class Opener:
+class NestedReader:
     def __init__(
         self,
-        assembly: Assembly,
-        store: Store,
+        assembly: AscendRules,
+        contents: ContentFile,
         blank: Leaf,
         wanted: tuple[str, ...],
         examine: Callable[[Member, str], Member],
     ) -> None:
-        self._assembly, self._store, self._blank = assembly, store, blank
+        self._assembly, self._contents, self._blank = assembly, contents, blank
         self._wanted, self._examine = wanted, examine
-        self.parts: list[Part] = []
+        self.parts: list[InnerInstaller] = []
         self.skipped: list[str] = []
 
     def open(self, members: Members, name: str, in_zip: bool, trail: tuple[str, ...] = ()) -> None:
@@ -82,7 +82,7 @@ class Opener:
                 f"archives are nested more than {MAX_DEPTH} deep",
                 "Check that it is the right file.",
             )
-        part = Part(name)
+        part = InnerInstaller(name)
         with closing(members):
             for member in members:
                 path = clean_path(member.path)
@@ -103,7 +103,9 @@ class Opener:
             with blaming(own):
                 self.open(members, name or own, own.lower().endswith(".zip"), (*trail, path))
 
-    def _keep(self, part: Part, member: Member, path: str, trail: tuple[str, ...]) -> None:
+    def _keep(
+        self, part: InnerInstaller, member: Member, path: str, trail: tuple[str, ...]
+    ) -> None:
         if member.kind == "folder":
             part.files.make(path, "")
             return
@@ -111,7 +113,7 @@ class Opener:
         origin = "/".join([*trail, path])
         leaf = replace(self._blank, member=origin, mode=member.mode)
         if member.kind == "file":
-            leaf = self._store.keep(leaf, member.content)
+            leaf = self._contents.keep(leaf, member.content)
         elif member.kind == "link" and member.target:
             leaf = replace(leaf, target=member.target)
         elif isinstance(twin := part.files.find(clean_path(member.target)), Leaf):

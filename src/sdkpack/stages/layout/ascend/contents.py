@@ -1,4 +1,4 @@
-"""A draft's contents, which wait in one scratch file, and the leaves that name them."""
+"""An overlay's contents, which wait in one scratch file, and the leaves that name them."""
 
 import os
 import tempfile
@@ -38,7 +38,7 @@ class Leaf(msgspec.Struct, frozen=True, gc=False):
         return Entry(path, self.component, "file", mode, self.size, "", "", *origin)
 
 
-class Store:
+class ContentFile:
     """Takes contents, and gives them back in any order. Another thread does the writing."""
 
     def __init__(self, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Unpacks a wheel into the draft, as `pip install --no-deps --target` would."""
+"""Unpacks a wheel into the overlay, as `pip install --no-deps --target` would."""
 
 import configparser
 import re
@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from sdkpack.base.paths import clean_path
 from sdkpack.containers import blaming, members_of
-from sdkpack.stages.layout.assembly.draft import Draft
-from sdkpack.stages.layout.assembly.store import Leaf
+from sdkpack.stages.layout.ascend.contents import Leaf
+from sdkpack.stages.layout.ascend.overlay import Overlay
 from sdkpack.stages.layout.intake import text_of
 
 _PYTHON = b"#!/usr/bin/env python3"
@@ -18,11 +18,11 @@ _LAUNCHER = "\nimport sys\nfrom {module} import {first}\nsys.exit({function}())\
 _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):([A-Za-z_][\w.]*)", re.ASCII)
 
 
-def unpack_wheel(wheel: Leaf, folder: str, draft: Draft, scratch: Path) -> set[str]:
+def unpack_wheel(wheel: Leaf, folder: str, overlay: Overlay, scratch: Path) -> set[str]:
     """Returns the names of the distributions that it needs."""
     copy, needs = scratch / "inner.whl", set()
     with copy.open("wb") as stream:
-        stream.writelines(draft.store.chunks(wheel))
+        stream.writelines(overlay.contents.chunks(wheel))
     with blaming(wheel.member), members_of(copy) as members:
         for member in (member for member in members if member.kind == "file"):
             name, content = clean_path(member.path), member.content
@@ -38,14 +38,14 @@ def unpack_wheel(wheel: Leaf, folder: str, draft: Draft, scratch: Path) -> set[s
                 needs = {line.decode().lower() for line in lines}
             elif name.endswith(".dist-info/entry_points.txt"):
                 content = [text := text_of(member)]
-                _add_launchers(text, Leaf(wheel.component, "", "", 0o755), folder, draft)
+                _add_launchers(text, Leaf(wheel.component, "", "", 0o755), folder, overlay)
             name = re.sub(r"^[^/]+\.data/data/", "", name)
-            draft.put(f"{folder}/{name}", draft.store.keep(leaf, content))
+            overlay.put(f"{folder}/{name}", overlay.contents.keep(leaf, content))
     copy.unlink()
     return needs
 
 
-def _add_launchers(entry_points: bytes, blank: Leaf, folder: str, draft: Draft) -> None:
+def _add_launchers(entry_points: bytes, blank: Leaf, folder: str, overlay: Overlay) -> None:
     parser = configparser.RawConfigParser(delimiters="=", strict=False)
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     with suppress(configparser.Error):
@@ -56,6 +56,6 @@ def _add_launchers(entry_points: bytes, blank: Leaf, folder: str, draft: Draft) 
                 code = _LAUNCHER.format(
                     module=module, first=function.split(".")[0], function=function
                 )
-                draft.put(
-                    f"{folder}/bin/{name}", draft.store.keep(blank, [_PYTHON + code.encode()])
+                overlay.put(
+                    f"{folder}/bin/{name}", overlay.contents.keep(blank, [_PYTHON + code.encode()])
                 )
