@@ -9,7 +9,7 @@ from sdkpack.extractors.cksum import Cksum
 from sdkpack.extractors.compression import FETCH_AGAIN, SNIFF_BYTES, compression_of, is_base64
 from sdkpack.extractors.makeself_header import (
     MAX_HEADER_BYTES,
-    Header,
+    MakeselfHeader,
     Payload,
     is_makeself,
     parse_header,
@@ -69,7 +69,7 @@ class MakeselfExtractor(Extractor):
             pass
 
 
-def _read_header(path: Path) -> Header:
+def _read_header(path: Path) -> MakeselfHeader:
     with path.open("rb") as stream:
         return parse_header(stream.read(MAX_HEADER_BYTES), path.stat().st_size)
 

@@ -35,7 +35,7 @@ class Payload:
 
 
 @dataclass(frozen=True)
-class Header:
+class MakeselfHeader:
     version: str
     label: str
     payloads: list[Payload]
@@ -50,7 +50,7 @@ def is_makeself(head: bytes) -> bool:
     )
 
 
-def parse_header(head: bytes, file_size: int | None) -> Header:
+def parse_header(head: bytes, file_size: int | None) -> MakeselfHeader:
     """`head` is the file's first MAX_HEADER_BYTES. A streamed file may not tell its size."""
     # The script ends before the first NUL; a tar payload may hold scripts with the same words.
     script = head.partition(b"\0")[0]
@@ -80,7 +80,7 @@ def parse_header(head: bytes, file_size: int | None) -> Header:
         checked_from = _line_end(head, 5, file_size) if sums_script else offset
         payloads.append(Payload(offset, size, checksums, checked_from))
         offset += size
-    return Header(version, _field(script, "label"), payloads)
+    return MakeselfHeader(version, _field(script, "label"), payloads)
 
 
 def _field(script: bytes, name: str) -> str:

@@ -8,7 +8,7 @@ from isal import isal_zlib
 
 from sdkpack.extractors.compression import FETCH_AGAIN
 from sdkpack.extractors.sevenzip_decode import decode_block, find_program, through_program
-from sdkpack.extractors.sevenzip_index import MAGIC, Block, Item, read_index
+from sdkpack.extractors.sevenzip_index import MAGIC, Block, SevenZipMember, read_index
 from sdkpack.extractors.tar import READ_AHEAD_CHUNKS
 from sdkpack.extractors.unix_modes import member_by_mode
 from sdkpack.model import (
@@ -61,7 +61,7 @@ def _members(
                 advance(item.size * packed // total)
 
 
-def _content(reader: ChunkReader, start: int, item: Item) -> Iterator[Chunk]:
+def _content(reader: ChunkReader, start: int, item: SevenZipMember) -> Iterator[Chunk]:
     reader.seek(start)
     crc = size = 0
     for chunk in reader.take(item.size):

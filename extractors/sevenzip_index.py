@@ -22,7 +22,7 @@ _AES = b"\x06\xf1\x07\x01"
 
 
 @dataclass(frozen=True)
-class Item:
+class SevenZipMember:
     path: str
     mode: int  # with the file's type
     size: int
@@ -35,14 +35,14 @@ class Block:
 
     coding: Any  # py7zr's Folder
     packed: list[tuple[int, int]]  # offset in the file and size, of each packed stream
-    items: list[Item]
+    items: list[SevenZipMember]
 
 
 @dataclass(frozen=True)
-class Index:
+class SevenZipIndex:
     offset: int
     blocks: list[Block]
-    empty: list[Item]
+    empty: list[SevenZipMember]
 
 
 def find_archive(path: Path) -> int | None:
@@ -70,7 +70,7 @@ class _View(io.RawIOBase):
         return self._stream.seek(position + (0 if whence else self._offset), whence) - self._offset
 
 
-def read_index(path: Path) -> Index:
+def read_index(path: Path) -> SevenZipIndex:
     import py7zr  # slow to import
 
     if (offset := find_archive(path)) is None:
@@ -97,14 +97,14 @@ def read_index(path: Path) -> Index:
     return index
 
 
-def _index(header: Any, offset: int) -> Index:
+def _index(header: Any, offset: int) -> SevenZipIndex:
     files = header.files_info.files if header.files_info else []
-    items: dict[int, list[Item]] = {}
+    items: dict[int, list[SevenZipMember]] = {}
     for file in files:
         attributes = file.get("attributes") or 0
         plain = stat.S_IFDIR if attributes & _FOLDER else stat.S_IFREG | 0o644
         mode = attributes >> 16 if attributes & _HAS_UNIX_MODE else plain
-        item = Item(file["filename"], mode, file["uncompressed"], file.get("digest"))
+        item = SevenZipMember(file["filename"], mode, file["uncompressed"], file.get("digest"))
         items.setdefault(id(file["folder"]), []).append(item)
     blocks = []
     if streams := header.main_streams:
@@ -118,4 +118,4 @@ def _index(header: Any, offset: int) -> Index:
                 packed.append((at, size := next(sizes)))
                 at += size
             blocks.append(Block(coding, packed, items.get(id(coding), [])))
-    return Index(offset, blocks, items.get(id(None), []))
+    return SevenZipIndex(offset, blocks, items.get(id(None), []))

@@ -13,7 +13,7 @@ from support.hosts import AMD, ASCEND, npu_smi, rocm_smi, script
 from support.programs import REPOSITORY, need, run
 
 from sdkpack.node.bench.parsers import parse
-from sdkpack.node.bench.results import Result, Run
+from sdkpack.node.bench.results import BenchmarkResult, BenchmarkRun
 from sdkpack.tree.node_rules import Benchmark
 
 PROGRAMS = REPOSITORY / "src/sdkpack/node/programs"
@@ -287,8 +287,11 @@ def test_bad_settings(cli, prefix, text, expected):
 def test_a_report_makes_the_slow_nodes_obvious(cli):
     def save(host, time, figures, state="ok"):
         (folder := cli.folder / "all" / host / time).mkdir(parents=True)
-        runs = [Run("", 0, "", {n: v * f for n, v in figures.items()}, []) for f in (0.97, 1, 1.01)]
-        Result(
+        runs = [
+            BenchmarkRun("", 0, "", {n: v * f for n, v in figures.items()}, [])
+            for f in (0.97, 1, 1.01)
+        ]
+        BenchmarkResult(
             "bandwidth", host, "cuda", str(folder), state, time=time, unit="GB/s", runs=runs
         ).save()
 

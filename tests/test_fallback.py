@@ -12,7 +12,7 @@ from sdkpack.api import Request, Settings
 from sdkpack.api.fallback import choose
 from sdkpack.api.planning import prepare
 from sdkpack.api.site import Site
-from sdkpack.stages.fetch.reach import Reach
+from sdkpack.stages.fetch.reachability import Reachability
 
 CUDART = ("--sdk", "cu118", "--components", "nvrtc")
 
@@ -137,8 +137,8 @@ def test_the_order_in_the_real_tables(monkeypatch, tmp_path, request_, source, d
     def only_the_vendor_is_lost(_, blobs):
         return "it is lost" if any(blob.url for blob in blobs) else None
 
-    monkeypatch.setattr(Reach, "why_unavailable", only_the_vendor_is_lost)
-    monkeypatch.setattr(Reach, "first_absent", lambda *_: None)
+    monkeypatch.setattr(Reachability, "why_unavailable", only_the_vendor_is_lost)
+    monkeypatch.setattr(Reachability, "first_absent", lambda *_: None)
     site = Site(Settings(cache=tmp_path))
     lock = choose(prepare(request_, site, standins.sha256), site, is_built=lambda _: False).lock
     assert (lock.source, lock.degraded, lock.is_fallback) == (source, degraded, True)

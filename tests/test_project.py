@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from support.programs import REPOSITORY, run
 
-from sdkpack.stages.emit.runtime import CARRIED_PACKAGES
+from sdkpack.stages.emit.bundle.runtime import CARRIED_PACKAGES
 
 MAPPED = ("extractors/", "meta/", "recipes/")
 

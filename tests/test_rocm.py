@@ -16,8 +16,8 @@ from support.system_packages import make_deb, make_rpm
 from sdkpack import api
 from sdkpack.api.planning import prepare
 from sdkpack.api.site import Site
+from sdkpack.archives import extractor_for
 from sdkpack.base.paths import clean_path
-from sdkpack.containers import extractor_for
 from sdkpack.model import IntegrityError
 
 ROOT = "opt/rocm-7.2.4"

@@ -10,8 +10,8 @@ import pytest
 from support.programs import need
 
 from sdkpack.model import zstd
+from sdkpack.stages.emit.conda.zstd_frames import Frame, SharedCompressor
 from sdkpack.stages.emit.tar_writer import TarWriter
-from sdkpack.stages.emit.zstd_frames import Frame, SharedCompressor
 
 
 def only_frame(packed):

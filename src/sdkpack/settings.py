@@ -11,7 +11,7 @@ import msgspec
 import platformdirs
 
 from sdkpack.base.errors import UsageError, check_format
-from sdkpack.model.documents import Count, Record, convert, read_toml
+from sdkpack.model.documents import Count, StoredValue, convert, read_toml
 from sdkpack.model.settings import MAX_JOBS, MatrixEntry, Settings, listed
 
 __all__ = ["Settings", "load_settings"]
@@ -21,7 +21,7 @@ FILE_NAME = "sdkpack.toml"
 _NAMED_MIRROR = "debian"  # the source whose files have no URL of their own
 
 
-class _Layer(Record, frozen=True):
+class _SettingsLayer(StoredValue, frozen=True):
     """The settings that one place gives."""
 
     format: int = FORMAT
@@ -48,11 +48,13 @@ def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
     if path := _settings_file(config):
         document = {key.lower().replace("-", "_"): item for key, item in read_toml(path).items()}
         check_format(document.get("format", FORMAT), FORMAT, path)
-        _override(values, _values(convert(document, _Layer, path), path.absolute().parent, path))
+        _override(
+            values, _values(convert(document, _SettingsLayer, path), path.absolute().parent, path)
+        )
     for variable, layer in _variables():
-        _override(values, _values(convert(layer, _Layer, variable), Path.cwd(), variable))
+        _override(values, _values(convert(layer, _SettingsLayer, variable), Path.cwd(), variable))
     plain = msgspec.to_builtins(given, enc_hook=os.fspath)
-    _override(values, _values(convert(plain, _Layer, "options"), Path.cwd(), "--mirror"))
+    _override(values, _values(convert(plain, _SettingsLayer, "options"), Path.cwd(), "--mirror"))
     settings = Settings(**values)
     if settings.ca_file and not settings.ca_file.is_file():
         raise UsageError(f"the CA file {settings.ca_file} does not exist", "Check the path.")
@@ -77,7 +79,7 @@ def _settings_file(config: Path | str | None) -> Path | None:
 
 def _variables() -> list[tuple[str, dict[str, object]]]:
     layers: list[tuple[str, dict[str, object]]] = []
-    for name in ("mirror", *_Layer.__struct_fields__):
+    for name in ("mirror", *_SettingsLayer.__struct_fields__):
         variable = f"SDKPACK_{name.upper()}"
         text = os.environ.get(variable, "").strip()
         if not text or name in ("format", "headers", "targets", "matrix", "executors"):
@@ -98,7 +100,7 @@ def _variables() -> list[tuple[str, dict[str, object]]]:
     return layers
 
 
-def _values(layer: _Layer, base: Path, origin: object) -> dict[str, Any]:
+def _values(layer: _SettingsLayer, base: Path, origin: object) -> dict[str, Any]:
     """The fields that `layer` sets, with its relative paths taken from `base`."""
     values = {k: v for k, v in msgspec.structs.asdict(layer).items() if v is not None}
     del values["format"]

@@ -4,13 +4,16 @@ from dataclasses import dataclass, replace
 
 from sdkpack.api.site import Site
 from sdkpack.base.host import host_platform
-from sdkpack.catalog import Release, alias_of
+from sdkpack.catalog import Release, alias_of, is_for_chip
 from sdkpack.model import Blob
 from sdkpack.model.platforms import platform_named
 from sdkpack.settings import Settings
-from sdkpack.stages.resolve.chips import is_for
-from sdkpack.stages.resolve.choices import options
-from sdkpack.stages.resolve.offer import make_offer, platforms_of, sources_of
+from sdkpack.stages.resolve.availability import (
+    availability_of,
+    candidates_for,
+    platforms_of,
+    sources_of,
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class ReleaseDetails:
 def _chips(release: Release) -> dict[str, str]:
     files = [file for file in release.table.files if file.variant]
     chips = [
-        chip for chip in release.recipe.chips if any(is_for(file, chip, release) for file in files)
+        chip
+        for chip in release.recipe.chips
+        if any(is_for_chip(file, chip, release) for file in files)
     ]
     return {"chips": ", ".join(chips)} if chips else {}
 
@@ -69,7 +74,9 @@ def releases(settings: Settings | None = None) -> list[ReleaseSummary]:
     def with_own_alias(summary: ReleaseSummary) -> ReleaseSummary:
         if not summary.alias:
             return summary
-        meant = options(catalog.matching(summary.alias), host_platform(), "auto", False)[0].release
+        meant = candidates_for(catalog.matching(summary.alias), host_platform(), "auto", False)[
+            0
+        ].release
         return summary if meant.id == summary.id else replace(summary, alias="")
 
     return [with_own_alias(_summary(release)) for release in catalog.releases()]
@@ -78,11 +85,13 @@ def releases(settings: Settings | None = None) -> list[ReleaseSummary]:
 def show(sdk: str, platform: str | None = None, settings: Settings | None = None) -> ReleaseDetails:
     catalog = Site(settings).catalog
     platform = platform_named(platform)
-    release = options(catalog.matching(sdk), platform, "auto", False)[0].release
-    offers = [
-        make_offer(catalog, release, platform, name) for name in sources_of(release, platform)
+    release = candidates_for(catalog.matching(sdk), platform, "auto", False)[0].release
+    availabilities = [
+        availability_of(catalog, release, platform, name) for name in sources_of(release, platform)
     ]
-    known = {name: item for offer in offers for name, item in offer.components.items()}
+    known = {
+        name: item for available in availabilities for name, item in available.components.items()
+    }
     components = [
         ComponentSummary(
             name=name,
@@ -90,20 +99,22 @@ def show(sdk: str, platform: str | None = None, settings: Settings | None = None
             profile="on request" if component.on_request else component.profile,
             needs=[need for need in component.needs | component.development_needs if need in known],
             sources=[
-                offer.source
-                for offer in offers
-                if name in offer.components and (offer.has(name) or offer.chips_of(name))
+                available.source
+                for available in availabilities
+                if name in available.components
+                and (available.has(name) or available.chips_of(name))
             ],
         )
         for name, component in known.items()
     ]
     files = {
-        offer.source: [
+        available.source: [
             file.blob
             for file in {
-                f.name: f for f in (*release.table.find(offer.source, platform), *offer.files)
+                f.name: f
+                for f in (*release.table.find(available.source, platform), *available.files)
             }.values()
         ]
-        for offer in offers
+        for available in availabilities
     }
     return ReleaseDetails(_summary(release), release.recipe.license, platform, components, files)

@@ -8,8 +8,8 @@ from sdkpack.api.site import Site
 from sdkpack.base.errors import some
 from sdkpack.base.files import hash_file
 from sdkpack.model import Blob, IntegrityError, SdkpackError, UsageError
-from sdkpack.model.emitting import Runtime
-from sdkpack.stages.emit import runtime
+from sdkpack.model.emitters import Runtime
+from sdkpack.stages.emit.bundle import runtime
 from sdkpack.stages.fetch import fetch
 from sdkpack.store.cache import Cached
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from sdkpack.api.site import Site
+from sdkpack.archives import extractor_for
+from sdkpack.base.errors import errors_about
 from sdkpack.base.files import hash_file
-from sdkpack.containers import blaming, extractor_for
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
 from sdkpack.model.lock import read_lock
 from sdkpack.settings import Settings
@@ -80,7 +81,7 @@ def import_files(
             sha256 = hash_file(path)
             names[sha256] = names.get(sha256) or _name(sha256, site)
             for blob in () if names[sha256] else _stands_for(path, allow_unpinned, site):
-                with blaming(path):
+                with errors_about(path):
                     extractor_for(path).describe(path)
                 names[sha256] = blob.filename
                 vouched.append((blob, sha256))
@@ -103,7 +104,7 @@ def import_files(
 
 
 def _check_unpinned(path: Path, sha256: str, allowed: bool, site: Site) -> None:
-    with blaming(path):
+    with errors_about(path):
         extractor_for(path).describe(path)
         if not allowed:
             raise IntegrityError(

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import msgspec
 
+from sdkpack.archives import members_of, within_limits
+from sdkpack.base.errors import errors_about
 from sdkpack.base.files import walk
 from sdkpack.base.paths import clean_path, follow
 from sdkpack.base.workspace import workspace
-from sdkpack.containers import blaming, members_of, within_limits
 from sdkpack.model import (
     Blob,
     Chunk,
@@ -51,7 +52,7 @@ def with_carried(
                 f"{path} {problem}", "Write --carry NAME=PATH, for a folder or an archive."
             )
         key = "-".join(["carried", *re.findall(r"[a-z0-9]+", name)])
-        with blaming(path):
+        with errors_about(path):
             file = _packed(Path(path), cache)
         blob = Blob(key, f"{name}.tar", "tar", file.sha256, file.size, carried=True, pinned=False)
         if key in files or (request.lock and blobs.get(key) != blob):

@@ -10,15 +10,15 @@ import msgspec
 
 from sdkpack.api.registry_additions import companions, from_registry
 from sdkpack.api.site import Site
-from sdkpack.base.errors import some, suggest
+from sdkpack.archives import extractor_for
+from sdkpack.base.errors import errors_about, some, suggest
 from sdkpack.base.files import replace_file
 from sdkpack.base.streams import read_head, read_span, sha256_and_md5
 from sdkpack.base.text import decode, read_limited
-from sdkpack.catalog.additions import Addition, named_like, plain_version
 from sdkpack.catalog.apt import apt_files, read_apt_index, wheels_beside
 from sdkpack.catalog.nvidia import from_manifest, parse_redist
 from sdkpack.catalog.tables import KEY_FIELDS, File
-from sdkpack.containers import blaming, extractor_for
+from sdkpack.catalog.updates import TableUpdate, named_like, plain_version
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert
 from sdkpack.model.platforms import platform_named
@@ -105,7 +105,7 @@ def _check_version(version: str) -> None:
 
 def _read(
     path: Path | None, product: str, version: str, platform: str | None, url: str, site: Site
-) -> Addition:
+) -> TableUpdate:
     if path is None:
         pin = None if url else site.catalog.table(product, version).manifest
         if not (url := url or (pin.url if pin else "")):
@@ -133,8 +133,8 @@ def _read(
 
 def _installer(
     path: Path, product: str, version: str, platform: str | None, url: str, site: Site
-) -> Addition:
-    with blaming(path):
+) -> TableUpdate:
+    with errors_about(path):
         extractor = extractor_for(path)
         extractor.describe(path)
     sha256, md5 = sha256_and_md5(read_span(path))
@@ -144,7 +144,7 @@ def _installer(
     if known:  # one package may be in a table under several roles
         roles = (dict(zip(KEY_FIELDS, pin.file.key, strict=True)) for pin in known)
         files = [convert(row | role, File, path) for role in roles]
-        return Addition(known[0].product, known[0].version, files)
+        return TableUpdate(known[0].product, known[0].version, files)
     told = named_like(path.name, site.catalog)
     spelling = told.get("version", "") if not version else ""
     product, version = (product, version) if product else (told.get("sdk", ""), spelling)
@@ -162,10 +162,12 @@ def _installer(
         "headers": publishing.headers,
     }
     version = plain_version(version)
-    return Addition(product, version, [convert(row, File, path)], spelling * (spelling != version))
+    return TableUpdate(
+        product, version, [convert(row, File, path)], spelling * (spelling != version)
+    )
 
 
-def _apt(text: str, product: str, version: str, url: str, site: Site) -> Addition:
+def _apt(text: str, product: str, version: str, url: str, site: Site) -> TableUpdate:
     recipe = site.catalog.recipes.get(product)
     if not recipe or not recipe.publishing.apt_source or not (url or recipe.publishing.apt_via):
         raise UsageError(
@@ -174,10 +176,10 @@ def _apt(text: str, product: str, version: str, url: str, site: Site) -> Additio
         )
     files = list(apt_files(text, url, recipe, version))
     table = site.catalog.table(product, version)
-    return Addition(product, version, files + wheels_beside(files, table, recipe))
+    return TableUpdate(product, version, files + wheels_beside(files, table, recipe))
 
 
-def _news(addition: Addition, repin: bool, site: Site) -> tuple[list[File], list[File]]:
+def _news(addition: TableUpdate, repin: bool, site: Site) -> tuple[list[File], list[File]]:
     """The files that the tables lack a SHA-256 for, and those that contradict the tables."""
     known = {
         file.key: file for file in site.catalog.table(addition.product, addition.version).files

@@ -17,12 +17,11 @@ from sdkpack.api.building import fetch
 from sdkpack.api.site import Site
 from sdkpack.base.errors import IntegrityError, UsageError
 from sdkpack.base.host import host_platform
-from sdkpack.base.text import last_line
+from sdkpack.base.text import last_line, redact
 from sdkpack.base.versions import version_key
 from sdkpack.base.workspace import workspace
-from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
+from sdkpack.images.engine import Container, ContainerOptions, Engine, Mount
 from sdkpack.model import Reporter, Request, SdkpackError
-from sdkpack.network.redact import redact
 from sdkpack.settings import Settings
 from sdkpack.tree.node_rules import NodeRules
 
@@ -79,7 +78,7 @@ def build_in_container(
         arguments = [f"--{name}={value}" for name, value in given.items() if value]
         arguments += ["--offline", "--json", f"--jobs={site.settings.jobs}"]
         arguments += ["--check"] * check + ["--run-vendor-installer"] * request.run_vendor_installer
-        job = Run(image, ["sh", "-c", _SCRIPT, "sh", "sh" * options.interactive])
+        job = Container(image, ["sh", "-c", _SCRIPT, "sh", "sh" * options.interactive])
         job.command += ["python3", "-B", "-m", "sdkpack", *arguments]
         job.mounts += [Mount(path, str(path), True) for path in (out, site.cache.root.absolute())]
         job.mounts += [Mount(path, str(path)) for path in files.values()]
@@ -111,7 +110,7 @@ def _result(path: Path, status: int) -> dict[str, Any]:
 def _python_of(engine: Engine, image: str) -> tuple[str, str, str]:
     """Its version, machine and glibc."""
     with tempfile.TemporaryFile() as answer:
-        engine.run(Run(image, ["python3", "-c", _ASK]), ContainerOptions(), answer)
+        engine.run(Container(image, ["python3", "-c", _ASK]), ContainerOptions(), answer)
         answer.seek(0)
         words = answer.read().decode(errors="replace").split()
     if len(words) != 4 or version_key(words[0]) < (3, 11):

@@ -11,9 +11,9 @@ from sdkpack.installer.volumes import is_bundle
 from sdkpack.model.lock import read_lock
 from sdkpack.node import facts
 from sdkpack.node.doctor import diagnose
+from sdkpack.node.facts import HostNeeds, needs_of
 from sdkpack.node.findings import Findings
-from sdkpack.node.installed import Installed
-from sdkpack.node.needs import Needs, needs_of
+from sdkpack.node.installed import InstalledTree
 from sdkpack.settings import Settings
 from sdkpack.tree.manifest import MAX_MANIFEST_BYTES, parse_manifest
 from sdkpack.tree.node_rules import NodeRules
@@ -28,16 +28,16 @@ def doctor(
 
 def subject_and_host(
     path: Path | str, saved: Path | str | None, timeout: float
-) -> tuple[Needs, facts.Host]:
+) -> tuple[HostNeeds, facts.Host]:
     host = facts.read_host(Path(saved)) if saved else None
     if existing(path).is_dir():
-        tree = Installed(path, timeout)
+        tree = InstalledTree(path, timeout)
         return tree.needs, host or tree.host_after_trial()
     needs = _needs_in(Path(path))
     return needs, host or facts.gather([needs.proof.accelerator], os.environ, timeout)
 
 
-def _needs_in(path: Path) -> Needs:
+def _needs_in(path: Path) -> HostNeeds:
     if is_bundle(path):
         with open_bundle(path) as bundle:
             return needs_of(bundle.manifest, None)
@@ -46,7 +46,7 @@ def _needs_in(path: Path) -> Needs:
         return needs_of(parse_manifest(content, path), None)
     lock = read_lock(path)
     names = [component.name for component in lock.components]
-    return Needs(lock.title, lock.platform, lock.tree_facts, lock.proof or NodeRules(), names)
+    return HostNeeds(lock.title, lock.platform, lock.tree_facts, lock.proof or NodeRules(), names)
 
 
 def save_host_facts(

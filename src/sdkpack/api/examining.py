@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.api.site import Site
+from sdkpack.archives import extractor_for, members_of
+from sdkpack.base.errors import errors_about
 from sdkpack.base.files import hash_file
 from sdkpack.base.streams import hash_chunks, read_head
-from sdkpack.containers import blaming, extractor_for, members_of
 from sdkpack.images.archive import is_image, read_image
 from sdkpack.installer.bundle import open_bundle, verify_bundle
 from sdkpack.installer.lifecycle import verify_prefix
@@ -26,7 +27,7 @@ from sdkpack.tree.manifest import (
     read_manifest,
 )
 from sdkpack.tree.packages import open_part, read_info, verify_package
-from sdkpack.tree.verify import Found, Verdict, compare, verify_against, verify_tree
+from sdkpack.tree.verify import FileState, Verdict, compare, verify_against, verify_tree
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def inspect(path: Path | str, settings: Settings | None = None) -> Inspection:
         return Inspection(
             path, "lock", facts, [Item(b.filename, "file", b.size or 0) for b in lock.blobs]
         )
-    with blaming(path):
+    with errors_about(path):
         extractor = extractor_for(path)
         facts, items = extractor.describe(path), []
         with members_of(path) as members:
@@ -144,13 +145,13 @@ def verify(
 
 def archived_tree(path: Path) -> tuple[Manifest, Verdict]:
     manifest, top, found = None, "", {}
-    with blaming(path), members_of(path) as members:
+    with errors_about(path), members_of(path) as members:
         for member in members:
             if parsed := _as_manifest(member, path):
                 manifest, top = parsed, member.path.removesuffix(MANIFEST_NAME)
             elif member.kind != "folder":
                 sha256 = hash_chunks(member.content)
-                found[member.path] = Found(member.kind, member.mode, sha256, member.target)
+                found[member.path] = FileState(member.kind, member.mode, sha256, member.target)
     if manifest is None:
         raise UsageError(f"{path} holds no {MANIFEST_NAME}", "For a vendor's file, use `inspect`.")
     inside = {name.removeprefix(top): item for name, item in found.items()}

@@ -9,10 +9,10 @@ import msgspec
 
 from sdkpack.api.given_folders import bare_name, named_in_tables
 from sdkpack.api.site import Site
-from sdkpack.base.errors import some
+from sdkpack.archives import extractor_for, members_of
+from sdkpack.base.errors import errors_about, some
 from sdkpack.base.files import hash_file
 from sdkpack.base.paths import clean_path
-from sdkpack.containers import blaming, extractor_for, members_of
 from sdkpack.model import Blob, IntegrityError, Lock, UsageError
 from sdkpack.model.layout import AscendInstall, AscendRules
 from sdkpack.model.patterns import matches
@@ -54,7 +54,7 @@ def assign(
                 f"recording its sha256 {file.sha256}"
             )
         if blob is None:
-            with blaming(file.path):
+            with errors_about(file.path):
                 blob = _unpinned(lock, file, allow_unpinned, site)
             site.reporter.warn(
                 f"{file.path} matches no pin; using it unpinned as {blob.filename}, "

@@ -13,13 +13,12 @@ from sdkpack.api.supplies import arriving_supply, whole_supply
 from sdkpack.api.vendor_signatures import check_vendor_signatures
 from sdkpack.base.files import explain_full_disk, require_space
 from sdkpack.model import Job, Plan, SdkpackError, Staged
-from sdkpack.model.emitting import Runtime
-from sdkpack.model.reusing import ChangedError, Kept
+from sdkpack.model.emitters import ChangedError, PreviousPackage, Runtime
 from sdkpack.stages import emit
 from sdkpack.stages.fetch import fetching
 from sdkpack.stages.fetch.downloads import Downloads
 from sdkpack.stages.layout import lay_out
-from sdkpack.stages.layout.reading import Reading
+from sdkpack.stages.layout.inputs import InputListing
 from sdkpack.stages.layout.router import Router
 from sdkpack.store.cache import Cached
 
@@ -82,11 +81,11 @@ def _make(task: Task, downloads: Downloads | None, work: Path, site: Site) -> li
 def _one_pass(
     task: Task,
     downloads: Downloads | None,
-    kept: Mapping[str, Kept],
-    known: Mapping[str, Reading],
+    kept: Mapping[str, PreviousPackage],
+    known: Mapping[str, InputListing],
     work: Path,
     site: Site,
-) -> tuple[list[Staged], dict[str, Reading]]:
+) -> tuple[list[Staged], dict[str, InputListing]]:
     plan, lock, files = task.plan, task.plan.lock, task.files
     sizes = {b.input: files[b.input].size if b.input in files else b.size or 0 for b in lock.blobs}
     least, usual = space_for(plan, sizes)
@@ -104,7 +103,7 @@ def _one_pass(
             else whole_supply(blob, files[blob.input], advance)
             for blob in lock.blobs
         }
-        supplies |= {name: replace(supplies[name], known=item) for name, item in known.items()}
+        supplies |= {name: replace(supplies[name], listing=item) for name, item in known.items()}
         job = Job(plan, work, site.settings.jobs, cleanup, task.runtime, kept=kept)
         emitters = {name: kind(job) for name, kind in emit.emitters_for(plan).items()}
         sinks = [emitter for emitter in emitters.values() if emitter.takes_entries()]

@@ -9,7 +9,7 @@ from sdkpack.base.text import words
 from sdkpack.images.archive import identity
 from sdkpack.model import Lock, Plan, Request, UsageError
 from sdkpack.model.plan import BACKENDS, BUNDLE, DEFAULT_FORMATS, FOLDERS
-from sdkpack.stages.emit.volume_writer import volume_size
+from sdkpack.stages.emit.bundle.volumes import volume_size
 
 _PACKAGE_FORMATS = ("conda", "recipe")
 

@@ -11,8 +11,8 @@ from sdkpack.installer.bundle import Bundle, open_bundle
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.model import Artifact, Reporter, UsageError
 from sdkpack.stages import emit
-from sdkpack.stages.emit.patch import make_patch
-from sdkpack.stages.emit.volume_writer import signatures, volume_size
+from sdkpack.stages.emit.bundle.patch import make_patch
+from sdkpack.stages.emit.bundle.volumes import signatures, volume_size
 from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, find_tree, parse_manifest
 
 

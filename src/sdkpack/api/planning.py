@@ -17,16 +17,15 @@ from sdkpack.api.vendor_patches import with_patches
 from sdkpack.base.errors import some
 from sdkpack.base.host import host_platform
 from sdkpack.base.text import words
-from sdkpack.catalog import Pin, Release
-from sdkpack.catalog.additions import INSTALLER_SOURCE
+from sdkpack.catalog import Pin, Release, chip_named
+from sdkpack.catalog.updates import INSTALLER_SOURCE
 from sdkpack.model import IntegrityError, Lock, Plan, Request, UsageError, zstd
 from sdkpack.model.lock import ADVICE_SUFFIX, read_lock
 from sdkpack.model.platforms import platform_named
 from sdkpack.stages.fetch.fetcher import by_hand
 from sdkpack.stages.resolve import resolve, with_options
-from sdkpack.stages.resolve.chips import chip_named
-from sdkpack.stages.resolve.choices import Option, options
-from sdkpack.stages.resolve.selection import read_wishes
+from sdkpack.stages.resolve.availability import Candidate, candidates_for
+from sdkpack.stages.resolve.selection import requested_components
 from sdkpack.store.cache import Cache, Cached
 from sdkpack.tree.manifest import FALLBACK_FACT
 
@@ -64,12 +63,12 @@ def prepare(
     given = hash_given(named, sha256_of)
     request, choices = _choices(request, given, at_hand, site)
 
-    def lock_of(option: Option) -> Lock:
+    def lock_of(option: Candidate) -> Lock:
         lock = resolve(site.catalog, option.release, str(request.platform), option.source, request)
         facts = lock.facts | ({FALLBACK_FACT: option.source} if option.is_fallback else {})
         return msgspec.structs.replace(lock, degraded=option.degraded, facts=facts)
 
-    def plan_of(option: Option) -> Plan:
+    def plan_of(option: Candidate) -> Plan:
         return _plan(with_carried(lock_of(option), request, None)[0], request)
 
     lock = _plan(lock_of(choices[0]), request).lock
@@ -97,7 +96,7 @@ def _plan(lock: Lock, request: Request) -> Plan:
 
 def _choices(
     request: Request, given: Sequence[Cached], at_hand: Sequence[Path], site: Site
-) -> tuple[Request, list[Option]]:
+) -> tuple[Request, list[Candidate]]:
     """The request with what the user's files tell filled in, and what to try."""
     source = request.source.strip().lower()
     releases = site.catalog.matching(request.sdk, request.repack) if request.sdk else []
@@ -122,11 +121,15 @@ def _choices(
         platform=platform,
         chip=request.chip or (chips.pop() if len(chips) == 1 else None),
     )
-    choices = options(releases, platform, source, read_wishes(request, first).profile is None)
+    choices = candidates_for(
+        releases, platform, source, requested_components(request, first).profile is None
+    )
     return request, _at_hand(choices, platform, request.look_in)
 
 
-def _at_hand(choices: list[Option], platform: str, folders: Sequence[Path | str]) -> list[Option]:
+def _at_hand(
+    choices: list[Candidate], platform: str, folders: Sequence[Path | str]
+) -> list[Candidate]:
     """The first choice of which a file lies in those folders; failing that, all."""
     for option in choices:
         names = (file.name for file in option.release.table.find(option.source, platform))
@@ -180,9 +183,9 @@ def _from_lock(request: Request, path: Path, site: Site) -> Lock:
         "--skip-part": request.skip_parts,
         "--cuda_path": request.repack and request.repack != (lock.repack and lock.repack.name),
     }
-    if options := [option for option, clash in clashes.items() if clash]:
+    if candidates_for := [option for option, clash in clashes.items() if clash]:
         raise UsageError(
-            f"{some(options)} would change what {path} fixes: {lock.title}",
+            f"{some(candidates_for)} would change what {path} fixes: {lock.title}",
             "Leave out the option, or --lock.",
         )
     if lock.zstd != zstd.zstd_version:
@@ -209,10 +212,10 @@ def _narrowed(
 
 def _with_given_companions(request: Request, release: Release, pins: Sequence[Pin]) -> Request:
     """A companion's pinned archive asks for that companion, in that version."""
-    wishes, extra = read_wishes(request, release), []
+    requested, extra = requested_components(request, release), []
     for pin in pins:
         for name, component in release.recipe.components.items():
             is_it = component.companion and component.companion.table == pin.product
-            if is_it and not wishes.named.get(name) and name not in wishes.unwanted:
+            if is_it and not requested.named.get(name) and name not in requested.unwanted:
                 extra.append(f"{name}={pin.version}")
     return dataclasses.replace(request, with_=[*words(request.with_), *extra])

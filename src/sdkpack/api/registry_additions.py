@@ -7,9 +7,9 @@ from functools import partial
 from sdkpack.api.site import Site
 from sdkpack.base.errors import some
 from sdkpack.catalog import Catalog, expand, version_variables
-from sdkpack.catalog.additions import WHEELS_SOURCE, Addition
 from sdkpack.catalog.recipes import Companion, Publishing, Recipe
 from sdkpack.catalog.tables import File
+from sdkpack.catalog.updates import WHEELS_SOURCE, TableUpdate
 from sdkpack.model import SdkpackError, UsageError
 from sdkpack.model.documents import convert
 from sdkpack.model.sources import NotInRegistryError
@@ -29,7 +29,9 @@ def companions(catalog: Catalog) -> dict[str, tuple[Recipe, str, Companion]]:
     }
 
 
-def from_registry(product: str, version: str, source: str, platform: str, site: Site) -> Addition:
+def from_registry(
+    product: str, version: str, source: str, platform: str, site: Site
+) -> TableUpdate:
     """With no `source`, the first registry that the recipe knows it in."""
     variables = version_variables(version) | {"platform": platform, "name": product}
     names: Publishing | Companion
@@ -68,7 +70,7 @@ def from_registry(product: str, version: str, source: str, platform: str, site: 
             + "".join(f": {error.message}" for error in failures[-1:]),
             "Check the version and the platform, or try another --source.",
         )
-    return Addition(product, version, files)
+    return TableUpdate(product, version, files)
 
 
 def _look_up(

@@ -13,12 +13,12 @@ import msgspec
 from sdkpack.base.files import hash_file
 from sdkpack.base.threads import in_parallel
 from sdkpack.model import Blob, Component, Plan, Staged
+from sdkpack.model.emitters import PreviousPackage
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
-from sdkpack.model.reusing import Kept
 from sdkpack.stages import emit
-from sdkpack.stages.emit.conda import CondaEmitter
-from sdkpack.stages.layout.reading import Reading
+from sdkpack.stages.emit.conda.emitter import CondaEmitter
+from sdkpack.stages.layout.inputs import InputListing
 from sdkpack.stages.layout.router import Router
 from sdkpack.store import memos
 from sdkpack.store.cache import Cache
@@ -40,20 +40,22 @@ class Earlier:
             kind is CondaEmitter or not kind.takes_entries() for kind in kinds.values()
         )
 
-    def packages(self) -> dict[str, Kept]:
+    def packages(self) -> dict[str, PreviousPackage]:
         found = in_parallel(self._kept, self._keys.values())
         return {name: kept for name, kept in zip(self._keys, found, strict=True) if kept}
 
-    def readings(self, kept: Mapping[str, Kept]) -> dict[str, Reading]:
+    def readings(self, kept: Mapping[str, PreviousPackage]) -> dict[str, InputListing]:
         """Of the inputs whose packages are all kept."""
         safe = {component.name for component in self._lock.components if component.package in kept}
         found = {}
         for name in self._identities if self._may_skip and kept else ():
             with suppress(msgspec.DecodeError):
-                found[name] = msgspec.json.decode(self._read(self._reading_key(name)), type=Reading)
+                found[name] = msgspec.json.decode(
+                    self._read(self._reading_key(name)), type=InputListing
+                )
         return {name: item for name, item in found.items() if item.unread_components <= safe}
 
-    def remember(self, staged: Sequence[Staged], readings: Mapping[str, Reading]) -> None:
+    def remember(self, staged: Sequence[Staged], readings: Mapping[str, InputListing]) -> None:
         for item in staged:
             artifact = item.artifact
             if item.trace and (key := self._keys.get(artifact.path.name.rsplit("-", 2)[0])):
@@ -86,11 +88,11 @@ class Earlier:
         chosen = (c for c in self._lock.components if c.name in self._offered[name])
         return f"reading {self._identities[name]} {[(c.name, c.development) for c in chosen]}"
 
-    def _kept(self, key: str) -> Kept | None:
+    def _kept(self, key: str) -> PreviousPackage | None:
         with suppress(OSError, msgspec.DecodeError):
             name, sha256, trace = msgspec.json.decode(self._read(key), type=tuple[str, str, str])
             if hash_file(self._out / name) == sha256:
-                return Kept(self._out / name, sha256, trace)
+                return PreviousPackage(self._out / name, sha256, trace)
         return None
 
     def _read(self, key: str) -> bytes:

@@ -6,7 +6,7 @@ from sdkpack import plugins
 from sdkpack.catalog import Catalog
 from sdkpack.model import Reporter
 from sdkpack.settings import Settings, load_settings
-from sdkpack.stages.fetch.reach import Reach
+from sdkpack.stages.fetch.reachability import Reachability
 from sdkpack.store.cache import Cache
 
 
@@ -23,8 +23,8 @@ class Site:
         )
 
     @cached_property
-    def reach(self) -> Reach:
-        return Reach(self.cache, self.settings)
+    def reach(self) -> Reachability:
+        return Reachability(self.cache, self.settings)
 
     @cached_property
     def cache(self) -> Cache:

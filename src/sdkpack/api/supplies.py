@@ -4,24 +4,25 @@ import os
 from functools import partial
 
 from sdkpack import plugins
-from sdkpack.containers import blaming, extractor_for
+from sdkpack.archives import extractor_for
+from sdkpack.base.errors import errors_about
 from sdkpack.model import Advance, Blob, Extractor, Members, tapped
 from sdkpack.stages.fetch.downloads import Downloads
-from sdkpack.stages.layout.supply import Supply
+from sdkpack.stages.layout.inputs import InputFile
 from sdkpack.store.cache import Cached
 
 _SLOW_SUFFIXES = (".xz", ".bz2", ".deb", ".rpm")
 
 
-def whole_supply(blob: Blob, file: Cached, advance: Advance) -> Supply:
+def whole_supply(blob: Blob, file: Cached, advance: Advance) -> InputFile:
     name = blob.filename if file.path.name == file.sha256 else str(file.path)
-    with blaming(name):
+    with errors_about(name):
         extractor = extractor_for(file.path)
     members, slow = partial(extractor.members, file.path, advance), extractor.is_slow(file.path)
-    return Supply(name, lambda: file.path, file.size, extractor.name, members, slow)
+    return InputFile(name, lambda: file.path, file.size, extractor.name, members, slow)
 
 
-def arriving_supply(blob: Blob, downloads: Downloads, advance: Advance) -> Supply:
+def arriving_supply(blob: Blob, downloads: Downloads, advance: Advance) -> InputFile:
     def step(size: int) -> None:
         downloads.go_on()
         advance(size)
@@ -38,7 +39,7 @@ def arriving_supply(blob: Blob, downloads: Downloads, advance: Advance) -> Suppl
             yield from extractor_for(path).members(path, step)
 
     slow = blob.filename.endswith(_SLOW_SUFFIXES)
-    return Supply(
+    return InputFile(
         *(blob.filename, lambda: downloads.whole(blob).path, blob.size or 0),
         *(blob.container, members, slow),
     )

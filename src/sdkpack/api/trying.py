@@ -12,11 +12,12 @@ from sdkpack.api.building import Build
 from sdkpack.api.bundling import prepare_runtime
 from sdkpack.api.examining import existing
 from sdkpack.api.site import Site
+from sdkpack.archives import members_of
+from sdkpack.base.errors import errors_about
 from sdkpack.base.host import host_platform
 from sdkpack.base.workspace import workspace
-from sdkpack.containers import blaming, members_of
 from sdkpack.images.archive import is_image
-from sdkpack.images.engine import ContainerOptions, Engine, Mount, Run
+from sdkpack.images.engine import Container, ContainerOptions, Engine, Mount
 from sdkpack.installer.bundle import open_bundle, unpack_runtime
 from sdkpack.installer.install import install
 from sdkpack.installer.volumes import is_bundle
@@ -24,7 +25,7 @@ from sdkpack.model import Manifest, Reporter, UsageError
 from sdkpack.node.check import check
 from sdkpack.node.findings import Finding, Findings
 from sdkpack.settings import Settings
-from sdkpack.stages.emit.runtime import packed_runtime
+from sdkpack.stages.emit.bundle.runtime import packed_runtime
 from sdkpack.stages.resolve import runtime_for
 from sdkpack.tree.manifest import find_tree, read_manifest
 from sdkpack.tree.packages import open_part, write_members
@@ -72,7 +73,7 @@ def try_in_containers(
             else ["check", *["--require-device"] * bool(options.gpus)]
         )
         script = ["sh", "-c", _SCRIPT, "sh", bundle, "sh" * options.interactive, *arguments]
-        jobs = [Run(image, script, list(mounts)) for image in dict.fromkeys(images)]
+        jobs = [Container(image, script, list(mounts)) for image in dict.fromkeys(images)]
         for job in jobs:
             if (found := engine.platform_of(job.image, manifest.platform)) != manifest.platform:
                 raise UsageError(
@@ -116,7 +117,7 @@ def _mounted(path: Path, site: Site) -> Iterator[tuple[Manifest, list[Mount], st
 
 def _unpacked(archive: Path, folder: Path) -> Path:
     writer = TreeWriter(folder)
-    with blaming(archive):
+    with errors_about(archive):
         with members_of(archive) as members:
             for member in members:
                 if member.kind == "link":

@@ -6,8 +6,9 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from sdkpack.archives import extractor_for
+from sdkpack.base.errors import errors_about
 from sdkpack.base.text import last_line
-from sdkpack.containers import blaming, extractor_for
 from sdkpack.model import IntegrityError, Lock, Reporter, SdkpackError
 from sdkpack.store.cache import Cached
 
@@ -21,7 +22,7 @@ def check_vendor_signatures(
 ) -> None:
     for blob in lock.blobs:
         path = files[blob.input].path
-        with blaming(blob.filename):
+        with errors_about(blob.filename):
             if (extractor := extractor_for(path)).name != "zip":
                 reporter.warn(
                     f"{blob.filename} is not a signed zip, so it has no signature to check"

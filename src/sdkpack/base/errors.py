@@ -1,7 +1,8 @@
 """The errors that sdkpack reports. Each says what went wrong and, as a hint, what to do."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class SdkpackError(Exception):
@@ -57,3 +58,12 @@ def check_format(found: object, newest: int, origin: object) -> None:
             f"{origin} has format {found}, but this sdkpack reads formats up to {newest}",
             "It comes from a newer release. Upgrade sdkpack.",
         )
+
+
+@contextmanager
+def errors_about(name: object) -> Iterator[None]:
+    """Put the input's name before errors that arise from reading it."""
+    try:
+        yield
+    except SdkpackError as error:
+        raise type(error)(f"{name}: {error.message}", error.hint) from error

@@ -19,7 +19,7 @@ FOLDER_LOCK_TIMEOUT_S = 3600
 _OWNERLESS_GRACE_S = 5
 _UNSUPPORTED = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, errno.EBADF}
 
-Release = Callable[[], None]
+Unlock = Callable[[], None]
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def locked(
         release()
 
 
-def try_lock(path: Path) -> Release | None:
+def try_lock(path: Path) -> Unlock | None:
     """Take the lock if it is free, and return what releases it."""
     try:
         return _try_file_lock(path)
@@ -59,7 +59,7 @@ def try_lock(path: Path) -> Release | None:
     return _try_folder_lock(_lock_folder(path))
 
 
-def _try_in_folder(path: Path) -> Release | None:
+def _try_in_folder(path: Path) -> Unlock | None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         return try_lock(path)
@@ -67,7 +67,7 @@ def _try_in_folder(path: Path) -> Release | None:
         return None
 
 
-def _try_file_lock(path: Path) -> Release | None:
+def _try_file_lock(path: Path) -> Unlock | None:
     if sys.platform == "win32":
         raise OSError(errno.ENOSYS, "no flock")
     try:
@@ -109,7 +109,7 @@ def _owners(folder: Path) -> list[str]:
         return []
 
 
-def _try_folder_lock(folder: Path) -> Release | None:
+def _try_folder_lock(folder: Path) -> Unlock | None:
     me = f"{os.getpid()}@{socket.gethostname()}"
     try:
         folder.mkdir()

@@ -1,4 +1,4 @@
-"""Reading text files as people and their editors save them."""
+"""Text: reading files as editors save them, and making others' words safe to show."""
 
 import codecs
 import json
@@ -18,6 +18,9 @@ _BOMS = (
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
 _ENDLESS_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{64}}")
+_USERINFO = re.compile(r"(?i)\b([a-z][a-z0-9+.-]*://)[^\s/]*@")
+_QUERY = re.compile(r"(/[^\s?'\"]*)\?[^\s'\")]+")
+_PATH_TOKEN = re.compile(r"/t/[^/\s]+/")  # how conda servers carry a token
 
 
 def read_limited(path: Path, limit: int) -> bytes:
@@ -83,3 +86,8 @@ def printable(text: str) -> str:
 
 def last_line(text: str) -> str:
     return printable("".join(text.strip().splitlines()[-1:]))
+
+
+def redact(text: str) -> str:
+    """`text` without the user, password, query or path token of any URL in it."""
+    return _PATH_TOKEN.sub("/t/***/", _QUERY.sub(r"\1?***", _USERINFO.sub(r"\1***@", text)))

@@ -11,7 +11,7 @@ from sdkpack.base.errors import UsageError, check_format, suggest
 from sdkpack.base.text import decode, read_limited
 from sdkpack.base.versions import has_reached, release_key
 from sdkpack.catalog import recipes, tables
-from sdkpack.catalog.recipes import Generation, OldName, Recipe, RepackRecipe
+from sdkpack.catalog.recipes import OldName, Recipe, ReleaseEra, RepackRecipe
 from sdkpack.catalog.tables import File, Table
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert, load_toml, read_toml
 from sdkpack.tree.manifest import VERSION_PATTERN
@@ -30,11 +30,11 @@ class Release:
         return f"{self.recipe.name}-{self.version}"
 
     @property
-    def generation(self) -> Generation:
+    def era(self) -> ReleaseEra:
         known = self.recipe.generations
         if (name := self.table.generation) and name not in known:
             raise UsageError(f"{self.id} has the unknown generation {name!r}", suggest(name, known))
-        return known[name] if name else [Generation(), *known.values()][-1]
+        return known[name] if name else [ReleaseEra(), *known.values()][-1]
 
 
 @dataclass(frozen=True)
@@ -197,3 +197,19 @@ class Catalog:
 
 def alias_of(recipe: Recipe, version: str) -> str:
     return expand(recipe.alias, version_variables(version))
+
+
+def chip_named(name: str | None, release: Release) -> str | None:
+    if not name:
+        return None
+    chips, wanted = release.recipe.chips, name.strip().lower()
+    if not chips:
+        raise UsageError(f"{release.recipe.name} does not depend on a chip", "Leave out --chip.")
+    known = {alias: chip for chip, item in chips.items() for alias in (chip, *item.aliases)}
+    if wanted not in known:
+        raise UsageError(f"unknown chip {name!r}", suggest(wanted, known))
+    return known[wanted]
+
+
+def is_for_chip(file: File, chip: str | None, release: Release) -> bool:
+    return file.variant in ("", chip, chip and release.recipe.chips[chip].family)

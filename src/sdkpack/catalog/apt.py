@@ -12,9 +12,9 @@ import msgspec
 from sdkpack.base.errors import UsageError
 from sdkpack.base.streams import read_head
 from sdkpack.catalog import expand
-from sdkpack.catalog.additions import WHEELS_SOURCE
 from sdkpack.catalog.recipes import Recipe
 from sdkpack.catalog.tables import File, Table
+from sdkpack.catalog.updates import WHEELS_SOURCE
 from sdkpack.model.documents import convert
 from sdkpack.model.patterns import matches
 

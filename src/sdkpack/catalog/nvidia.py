@@ -10,9 +10,9 @@ from urllib.parse import urljoin
 from sdkpack.base.errors import UsageError
 from sdkpack.base.text import decode
 from sdkpack.catalog import Catalog, expand
-from sdkpack.catalog.additions import INSTALLER_SOURCE, Addition
 from sdkpack.catalog.recipes import Recipe
 from sdkpack.catalog.tables import File
+from sdkpack.catalog.updates import INSTALLER_SOURCE, TableUpdate
 from sdkpack.model.documents import convert
 from sdkpack.model.patterns import matches
 
@@ -67,7 +67,9 @@ def _archives(part: str, fields: dict[str, Any]) -> Iterator[RedistArchive]:
             )
 
 
-def from_manifest(manifest: RedistManifest, version: str, url: str, catalog: Catalog) -> Addition:
+def from_manifest(
+    manifest: RedistManifest, version: str, url: str, catalog: Catalog
+) -> TableUpdate:
     """`version` and `url` are the user's word on the release and the manifest's place, if any."""
     parts = {archive.part for archive in manifest.archives}
     for recipe in catalog.recipes.values():
@@ -76,7 +78,7 @@ def from_manifest(manifest: RedistManifest, version: str, url: str, catalog: Cat
                 archives = [a for a in manifest.archives if a.part == component.companion.part]
                 product = component.companion.table
                 files = _files(archives, recipe, product, url, INSTALLER_SOURCE, name)
-                return Addition(product, archives[0].version, files)
+                return TableUpdate(product, archives[0].version, files)
         claimed = tuple(rule.part for rule in recipe.parts if rule.component and rule.part != "*")
         if manifest.product == recipe.name or any(matches(part, claimed) for part in parts):
             if not (version or manifest.label):
@@ -85,7 +87,7 @@ def from_manifest(manifest: RedistManifest, version: str, url: str, catalog: Cat
                 )
             archives = [a for a in manifest.archives if _is_used(a.part, recipe)]
             files = _files(archives, recipe, recipe.name, url, recipe.publishing.archives_source)
-            return Addition(recipe.name, version or manifest.label, files)
+            return TableUpdate(recipe.name, version or manifest.label, files)
     raise UsageError(
         f"no recipe uses anything of this manifest ({manifest.product or min(parts)})",
         "Add a recipe for it; see docs/extending.md.",

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import msgspec
 
 from sdkpack.base.records import check_regex
-from sdkpack.model.documents import Name, Record, Version
+from sdkpack.model.documents import Name, StoredValue, Version
 from sdkpack.model.layout import BASE, Conditional, Farm, Layout, Rule
 from sdkpack.model.repack import Repack
 from sdkpack.tree.manifest import Environment
@@ -17,7 +17,7 @@ Profile = Literal["runtime", "devel", "all"]
 PROFILES: tuple[str, ...] = get_args(Profile)
 
 
-class WheelNames(Record, frozen=True):
+class WheelNames(StoredValue, frozen=True):
     """What to ask pip for, so that `catalog` can pin it."""
 
     requirement: str
@@ -28,7 +28,7 @@ class WheelNames(Record, frozen=True):
         check_regex(self.input_pattern, groups=1)
 
 
-class CondaNames(Record, frozen=True):
+class CondaNames(StoredValue, frozen=True):
     """What to look up in a channel, so that `catalog` can pin it."""
 
     channel: str
@@ -44,7 +44,7 @@ class Advice(Conditional, frozen=True, kw_only=True):
     text: str
 
 
-class Companion(Record, frozen=True):
+class Companion(StoredValue, frozen=True):
     table: Name
     variant: str
     part: str = ""  # its name in the vendor's manifests
@@ -90,7 +90,7 @@ class PartPlace(Conditional, frozen=True, kw_only=True):
     folder: str = msgspec.field(name="from", default="")
 
 
-class Source(Record, frozen=True):
+class SourceRecipe(StoredValue, frozen=True):
     summary: str
     rules: tuple[Rule, ...] = ()
     parts: tuple[PartPlace, ...] = ()
@@ -107,13 +107,13 @@ class Source(Record, frozen=True):
     facts: dict[str, str] = {}
 
 
-class Chip(Record, frozen=True):
+class Chip(StoredValue, frozen=True):
     aliases: tuple[str, ...] = ()
     family: str = ""  # files for this variant fit it too
     variables: dict[str, str] = {}
 
 
-class Generation(Record, frozen=True):
+class ReleaseEra(StoredValue, frozen=True):
     """What differs between the lines of releases that tables name."""
 
     renames: dict[Name, Name] = {}  # components that go by another name
@@ -122,7 +122,7 @@ class Generation(Record, frozen=True):
     farms: tuple[Farm, ...] = ()
 
 
-class InstallerName(Record, frozen=True):
+class InstallerName(StoredValue, frozen=True):
     pattern: str  # its first group is the version, unless one is named so; also `input`, `chip`
     platform: Name
 
@@ -130,7 +130,7 @@ class InstallerName(Record, frozen=True):
         check_regex(self.pattern, groups=1)
 
 
-class Publishing(Record, frozen=True):
+class Publishing(StoredValue, frozen=True):
     """How the vendor publishes, for `sdkpack catalog`."""
 
     archives_url: str = ""  # what a manifest's paths start from; may hold `{product}`
@@ -150,14 +150,14 @@ class Publishing(Record, frozen=True):
     conda: CondaNames | None = None
 
 
-class Recipe(Record, frozen=True):
+class Recipe(StoredValue, frozen=True):
     format: int
     name: Name
     summary: str
     license: str
     platforms: dict[Name, dict[str, str]]
     components: dict[Name, ComponentRecipe]
-    sources: dict[Name, Source]
+    sources: dict[Name, SourceRecipe]
     auto: tuple[Name, ...] = ()  # the sources that `--source auto` tries, in order; default: all
     auto_for_names: tuple[Name, ...] = ()  # the same, for a list of components
     fallback: tuple[Name, ...] = ()  # tried after those, for a degraded result
@@ -168,7 +168,7 @@ class Recipe(Record, frozen=True):
     companion_licenses: tuple[str, ...] = ()
     chips: dict[Name, Chip] = {}
     groups: dict[Name, tuple[Name, ...]] = {}  # one name for several components
-    generations: dict[Name, Generation] = {}  # the last is for a table that names none
+    generations: dict[Name, ReleaseEra] = {}  # the last is for a table that names none
     facts: dict[str, str] = {}
     alias: str = ""
     constrains: tuple[str, ...] = ()
@@ -197,7 +197,7 @@ class Recipe(Record, frozen=True):
                     raise ValueError(f"`{field}[{index}].component` is unknown: {rule.component}")
 
 
-class OldName(Record, frozen=True):
+class OldName(StoredValue, frozen=True):
     """A name that means something else in a repack than it does elsewhere."""
 
     version: Version

@@ -5,16 +5,16 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version
+from sdkpack.model.documents import Count, FileName, Name, Sha256, StoredValue, Version
 from sdkpack.model.layout import Conditional
-from sdkpack.model.lock import Blob, Channel, CondaSpec, Md5, Requirement, Url
+from sdkpack.model.lock import Blob, Channel, CondaSpec, Md5, PipRequirement, Url
 from sdkpack.model.platforms import PLATFORMS
 
 FORMAT = 1
 KEY_FIELDS = ("source", "platform", "variant", "input")
 
 
-class File(Record, frozen=True):
+class File(StoredValue, frozen=True):
     source: Name
     platform: Name
     input: Name
@@ -23,7 +23,7 @@ class File(Record, frozen=True):
     since: str = ""  # for a companion: the SDK's releases that it fits, if not just that line
     before: str = ""
     url: Url | None = None
-    requirement: Requirement | None = None
+    requirement: PipRequirement | None = None
     channel: Channel | None = None
     package: CondaSpec | None = None
     via: Name | None = None
@@ -85,7 +85,7 @@ class File(Record, frozen=True):
 _BLOB_FIELDS = set(File.__struct_fields__) & set(Blob.__struct_fields__)
 
 
-class ManifestPin(Record, frozen=True):
+class ManifestPin(StoredValue, frozen=True):
     """The vendor's list of this release's archives, for `sdkpack catalog` to fetch."""
 
     url: Url
@@ -95,7 +95,7 @@ class ManifestPin(Record, frozen=True):
 _SINGLE_FIELDS = ("manifest", "generation", "spelling")
 
 
-class Table(Record, frozen=True):
+class Table(StoredValue, frozen=True):
     format: int
     files: Annotated[tuple[File, ...], msgspec.Meta(max_length=10_000)] = ()
     companions: dict[Name, Version] = {}

@@ -41,7 +41,7 @@ class Mount:
 
 
 @dataclass
-class Run:
+class Container:
     image: str
     command: list[str]
     mounts: list[Mount] = field(default_factory=list)
@@ -109,7 +109,7 @@ class Engine:
             )
         return next((p for p, name in ARCHITECTURES.items() if name == architecture), architecture)
 
-    def give_devices(self, job: Run, accelerator: Accelerator, gpus: str) -> None:
+    def give_devices(self, job: Container, accelerator: Accelerator, gpus: str) -> None:
         if not re.fullmatch(r"all|\d+(,\d+)*", gpus):
             raise UsageError(f"--gpus {gpus} makes no sense", "Give all, or numbers such as 0,1.")
         first, *others = [sorted(glob.glob(nodes)) for nodes in accelerator.nodes] or [[]]
@@ -129,7 +129,7 @@ class Engine:
             job.mounts += [Mount(Path(p), p) for p in accelerator.mounts if os.path.exists(p)]
 
     def run(
-        self, job: Run, options: ContainerOptions, output: IO[bytes] | int | None = None
+        self, job: Container, options: ContainerOptions, output: IO[bytes] | int | None = None
     ) -> int:
         """The command's exit status. However this ends, the container is gone."""
         name = f"sdkpack-{secrets.token_hex(6)}"

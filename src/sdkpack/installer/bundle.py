@@ -42,7 +42,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Index:
+class BundleIndex:
     sdkpack: str  # the release that wrote it
     build_number: int
     members: list[tuple[str, int, str]]  # name, size and sha256, in stream order
@@ -65,7 +65,7 @@ class Bundle:
         try:
             document = parse_json(text, FORMAT, path)
             del document["format"]
-            self.index = from_plain(Index, document, skip_unknown=True)
+            self.index = from_plain(BundleIndex, document, skip_unknown=True)
             offset = header.runtime_size + header.index_size
             for name, size, sha256 in self.index.members:
                 self._extents[clean_path(name)] = (offset, size, sha256)

@@ -12,7 +12,7 @@ from sdkpack.base.streams import read_chunks
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer.bundle import Bundle, Content
 from sdkpack.tree.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
-from sdkpack.tree.verify import difference, look_at
+from sdkpack.tree.verify import difference, file_state
 from sdkpack.tree.writer import TreeWriter
 
 # Each thread that unpacks holds a 128 MiB window.
@@ -133,7 +133,9 @@ def _sound_files(trees: Sequence[Path], wanted: set[str]) -> dict[str, list[tupl
             e for e in entries if e.kind == "file" and e.sha256 in wanted and e.sha256 not in found
         ]
         paths = [tree / entry.path for entry in candidates]
-        for entry, path, seen in zip(candidates, paths, in_parallel(look_at, paths), strict=True):
+        for entry, path, seen in zip(
+            candidates, paths, in_parallel(file_state, paths), strict=True
+        ):
             if not difference(entry, seen) and seen.mode == entry.mode:
                 found.setdefault(entry.sha256, []).append((entry, path))
     return found

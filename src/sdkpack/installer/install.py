@@ -25,7 +25,7 @@ _RUNTIME_GROWTH = 4  # unpacked, over packed
 
 
 @dataclass(frozen=True)
-class _Wish:
+class _InstallOptions:
     components: Sequence[str]
     repair: bool
     allow_older: bool
@@ -50,7 +50,7 @@ def install(
     """
     place = Prefix(prefix)
     signers = read_signers(Path(require_signer)) if require_signer else None
-    wish = _Wish(components, repair, allow_older, signers, dry_run)
+    options = _InstallOptions(components, repair, allow_older, signers, dry_run)
 
     def vet(volume: Volume) -> None:
         check_required_signers(volume.path, volume.stream, place.signers, signers)
@@ -60,15 +60,15 @@ def install(
         if bundle.is_patch or repair:
             place.require_current()
         if dry_run:
-            return _install(bundle, place, wish)
+            return _install(bundle, place, options)
         with place.changing():
             place.refuse_foreign(bundle.manifest.sdk)  # another installer may have come first
-            return _install(bundle, place, wish)
+            return _install(bundle, place, options)
 
 
-def _install(bundle: Bundle, place: Prefix, wish: _Wish) -> Outcome:
+def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome:
     current = place.current
-    names = _chosen(wish.components, current, bundle.manifest)
+    names = _chosen(options.components, current, bundle.manifest)
     manifest = narrowed(bundle.manifest, names) if names else bundle.manifest
     content = bundle.manifest_bytes if manifest == bundle.manifest else manifest.to_bytes()
     check_host(manifest, place.root)
@@ -86,20 +86,20 @@ def _install(bundle: Bundle, place: Prefix, wish: _Wish) -> Outcome:
     action = "patch" if bundle.is_patch else "upgrade" if current else "install"
     if current and current.manifest == new.manifest:
         tree = place.folder(current.number)
-        if tree.is_dir() and not (wish.repair and _is_damaged(tree, current, manifest)):
-            return _unchanged(bundle, place, wish, manifest)
+        if tree.is_dir() and not (options.repair and _is_damaged(tree, current, manifest)):
+            return _unchanged(bundle, place, options, manifest)
         action, new.previous = "repair", current.previous  # no rollback leads to the damaged one
     elif current:
-        _check_succession(bundle, place, wish, current, new)
+        _check_succession(bundle, place, options, current, new)
     new_tree = NewTree(manifest, bundle, [place.folder(item.number) for item in place.kept])
     runtime_size = bundle.header.runtime_size if _brings_runtime(bundle, place) else 0
     needed = new_tree.new_bytes + _RUNTIME_GROWTH * runtime_size
     require_space(place.root, needed)
-    if not wish.dry_run:
+    if not options.dry_run:
         with explain_full_disk(place.root, needed):
             place.work.mkdir()
             new_tree.write(place.work / "tree", content)
-            _equip(bundle, place, wish)
+            _equip(bundle, place, options)
             place.switch(action, new, place.work / "tree")
         shutil.rmtree(place.work)
     libraries = host_libraries(manifest)
@@ -126,25 +126,27 @@ def _is_damaged(tree: Path, generation: Generation, manifest: Manifest) -> bool:
     return not generation.has_its_manifest(tree) or not verify_tree(tree, manifest).ok
 
 
-def _unchanged(bundle: Bundle, place: Prefix, wish: _Wish, manifest: Manifest) -> Outcome:
+def _unchanged(
+    bundle: Bundle, place: Prefix, options: _InstallOptions, manifest: Manifest
+) -> Outcome:
     current = place.require_current()
     tools_lost = not place.sdkctl.exists() or not (place.own / place.record.runtime).is_dir()
-    if not wish.dry_run and (tools_lost or wish.signers):
+    if not options.dry_run and (tools_lost or options.signers):
         place.work.mkdir()
-        _equip(bundle, place, wish)
+        _equip(bundle, place, options)
         place.save()
         place.refresh()
         shutil.rmtree(place.work)
     warnings = edit_warnings(place.folder(current.number), manifest)
-    action = "repair" if wish.repair else "install"
+    action = "repair" if options.repair else "install"
     changed = place.recovered is not None
     return Outcome(action, changed, place.root, current.title, current.number, warnings=warnings)
 
 
 def _check_succession(
-    bundle: Bundle, place: Prefix, wish: _Wish, current: Generation, new: Generation
+    bundle: Bundle, place: Prefix, options: _InstallOptions, current: Generation, new: Generation
 ) -> None:
-    if wish.repair:
+    if options.repair:
         raise IntegrityError(
             f"{bundle.path} ({new.title}) is not what generation {current.number} was made from",
             "Repair from that bundle, or install this one.",
@@ -156,8 +158,8 @@ def _check_succession(
             "Apply the earlier patches first, or install the whole bundle.",
         )
     if (
-        (place.signers.exists() or wish.signers)
-        and not wish.allow_older
+        (place.signers.exists() or options.signers)
+        and not options.allow_older
         and _is_older(new, current)
     ):
         raise IntegrityError(
@@ -190,7 +192,7 @@ def _brings_runtime(bundle: Bundle, place: Prefix) -> bool:
     return newer or not (place.own / record.runtime).is_dir()
 
 
-def _equip(bundle: Bundle, place: Prefix, wish: _Wish) -> None:
+def _equip(bundle: Bundle, place: Prefix, options: _InstallOptions) -> None:
     """Give the prefix its runtime and its signers."""
     record, folder = place.record, place.own / _runtime_name(bundle)
     if fresh := _brings_runtime(bundle, place):
@@ -201,8 +203,8 @@ def _equip(bundle: Bundle, place: Prefix, wish: _Wish) -> None:
     ):
         record.runtime, record.runtime_release = folder.name, bundle.index.sdkpack
     record.sdk = bundle.manifest.sdk
-    if wish.signers:
-        replace_file(place.signers, wish.signers)
+    if options.signers:
+        replace_file(place.signers, options.signers)
 
 
 def check_host(manifest: Manifest, prefix: Path) -> None:

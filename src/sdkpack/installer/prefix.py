@@ -75,7 +75,7 @@ class Event:
 
 
 @dataclass
-class Record:
+class PrefixRecord:
     sdk: str = ""
     runtime: str = ""  # the folder that sdkctl runs from
     runtime_release: str = ""
@@ -94,16 +94,16 @@ class Prefix:
         self.record = self._load()
         self.recovered: Event | None = None  # the interrupted switch that this run completed
 
-    def _load(self) -> Record:
+    def _load(self) -> PrefixRecord:
         path = self.own / "prefix.json"
         if not path.exists():
-            return Record()
+            return PrefixRecord()
         document = parse_json(read_limited(path, MAX_MANIFEST_BYTES), FORMAT, path)
         del document["format"]
         try:
             if absent := {"generations", "history", "pending"} - document.keys():
                 raise ValueError(f"it lacks {', '.join(sorted(absent))}")
-            return from_plain(Record, document)
+            return from_plain(PrefixRecord, document)
         except ValueError as error:
             raise IntegrityError(
                 f"{path} is damaged: {error}", "Install to a new prefix."

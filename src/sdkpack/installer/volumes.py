@@ -32,7 +32,7 @@ _NUMBERED = re.compile(r"(.*\.)\d{3}-of-\d{3}(.*)", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Header:
+class VolumeHeader:
     platform: str
     volume: int
     volumes: int
@@ -66,7 +66,7 @@ def header_variables(script: bytes) -> dict[str, str]:
     return dict(re.findall(r"(?m)^(\w+)=([\w.-]*)$", script.decode(errors="replace"))[::-1])
 
 
-def parse_header(script: bytes, origin: object) -> Header:
+def parse_header(script: bytes, origin: object) -> VolumeHeader:
     if script.partition(b"\n")[0].endswith(b"\r"):
         raise IntegrityError(f"{origin} is altered: its line ends became CRLF", COPY_AGAIN)
     if len(script) < HEADER_BYTES and script[:9] == b"#!/bin/sh"[: len(script)]:
@@ -82,9 +82,10 @@ def parse_header(script: bytes, origin: object) -> Header:
     try:
         check_format(int(values["format"]), FORMAT, origin)
         typed = {
-            f.name: values[f.name] if f.type is str else int(values[f.name]) for f in fields(Header)
+            f.name: values[f.name] if f.type is str else int(values[f.name])
+            for f in fields(VolumeHeader)
         }
-        header = Header(**typed)  # type: ignore[arg-type]
+        header = VolumeHeader(**typed)  # type: ignore[arg-type]
     except (KeyError, ValueError) as error:
         raise IntegrityError(f"{origin} is altered: its header is damaged", COPY_AGAIN) from error
     if not 1 <= header.volume <= header.volumes <= MAX_VOLUMES or header.share < 1:

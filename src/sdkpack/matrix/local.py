@@ -9,7 +9,7 @@ from threading import Lock
 from typing import TypeVar
 
 from sdkpack.model import Executor, SdkpackError
-from sdkpack.model.executing import Ends, Work
+from sdkpack.model.executors import JobResults, Work
 
 _THREADS_A_BUILD = 2  # one reads and hashes while the other compresses
 
@@ -26,7 +26,7 @@ def outcome(job: Work[T], threads: int) -> T | SdkpackError:
 class DebugExecutor(Executor):
     """One after the other in this process, where a debugger can follow."""
 
-    def run(self, jobs: Sequence[Work[T]]) -> Ends[T]:
+    def run(self, jobs: Sequence[Work[T]]) -> JobResults[T]:
         for number, job in enumerate(jobs):
             yield number, outcome(job, self.settings.jobs)
 
@@ -34,7 +34,7 @@ class DebugExecutor(Executor):
 class LocalExecutor(Executor):
     """A process for each job. A pool would lose all its jobs when one is killed."""
 
-    def run(self, jobs: Sequence[Work[T]]) -> Ends[T]:
+    def run(self, jobs: Sequence[Work[T]]) -> JobResults[T]:
         at_once = min(len(jobs), max(1, self.settings.jobs // _THREADS_A_BUILD))
         threads = self.settings.jobs // at_once
         started: list[subprocess.Popen[bytes]] = []

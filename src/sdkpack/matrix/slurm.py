@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from sdkpack.matrix.local import outcome
 from sdkpack.model import Executor, Reporter, SdkpackError, UsageError
-from sdkpack.model.executing import Ends, Work
+from sdkpack.model.executors import JobResults, Work
 from sdkpack.plugins import import_extra
 from sdkpack.settings import Settings
 
@@ -44,7 +44,7 @@ class SlurmExecutor(Executor):
         usable = importlib.util.find_spec("submitit") and "SLURM_JOB_ID" not in os.environ
         return bool(usable and shutil.which("sbatch") and _ask("scontrol", "ping") is not None)
 
-    def run(self, jobs: Sequence[Work[T]]) -> Ends[T]:
+    def run(self, jobs: Sequence[Work[T]]) -> JobResults[T]:
         folder = self.out / f"slurm-logs-{secrets.token_hex(4)}"
         executor = self._submitit.SlurmExecutor(folder, max_num_timeout=0)
         executor.update_parameters(additional_parameters=self._options)
@@ -67,7 +67,7 @@ class SlurmExecutor(Executor):
             if not failed:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def _ends(self, pending: dict[int, Any]) -> Ends[Any]:
+    def _ends(self, pending: dict[int, Any]) -> JobResults[Any]:
         """By the result's file and by squeue, because many clusters have no sacct."""
         asked, gone, lost = time.monotonic(), set[int](), set[int]()
         while pending:

@@ -4,13 +4,13 @@ from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, read_chunks, read_span, tapped
 from sdkpack.base.threads import read_ahead
 from sdkpack.base.zstd import zstd
-from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
-from sdkpack.model.executing import Executor
+from sdkpack.model.emitters import Emitter, Job, Staged, stage_file
+from sdkpack.model.executors import Executor
 from sdkpack.model.lock import Blob, Component, Lock
 from sdkpack.model.members import Extractor, Member, Members, Sink, Write
 from sdkpack.model.plan import Artifact, Plan, Request
-from sdkpack.model.publishing import Login, Publisher, RefusedError, Target, Upload
-from sdkpack.model.reporting import Advance, Reporter
+from sdkpack.model.publishers import Login, Publisher, RefusedError, Target, Upload
+from sdkpack.model.reporter import Advance, Reporter
 from sdkpack.model.sources import Source
 from sdkpack.tree.manifest import Entry, Manifest
 

@@ -26,7 +26,7 @@ _FIX = "Correct that field; docs/formats.md describes the file."
 T = TypeVar("T")
 
 
-class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class StoredValue(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A value that is stored. An unknown field is an error, so a typing slip is caught."""
 
 

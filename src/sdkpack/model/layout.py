@@ -4,7 +4,7 @@ import msgspec
 
 from sdkpack.base.records import check_regex
 from sdkpack.base.versions import has_reached
-from sdkpack.model.documents import Name, Record
+from sdkpack.model.documents import Name, StoredValue
 from sdkpack.model.patterns import matches
 from sdkpack.tree.manifest import Environment
 
@@ -12,7 +12,7 @@ from sdkpack.tree.manifest import Environment
 BASE = "base"
 
 
-class Conditional(Record, frozen=True):
+class Conditional(StoredValue, frozen=True):
     """Something that holds only for some releases or platforms."""
 
     since: str = ""
@@ -37,7 +37,7 @@ class Rule(Conditional, frozen=True):
     input: str = "*"
 
 
-class Edit(Record, frozen=True):
+class Edit(StoredValue, frozen=True):
     """A change to text files. Binary files are never edited."""
 
     files: tuple[str, ...]
@@ -49,7 +49,7 @@ class Edit(Record, frozen=True):
         check_regex(self.pattern)
 
 
-class Evidence(Record, frozen=True):
+class Evidence(StoredValue, frozen=True):
     """Tells an input for another version or platform by a member's name or text."""
 
     what: str
@@ -63,7 +63,7 @@ class Evidence(Record, frozen=True):
         check_regex(self.content, groups=1 if self.content else 0)
 
 
-class PathFile(Record, frozen=True):
+class PathFile(StoredValue, frozen=True):
     """A `NAME = value` file whose paths, all relative to its own folder, must exist."""
 
     path: str
@@ -72,13 +72,13 @@ class PathFile(Record, frozen=True):
     optional: tuple[str, ...] = ()
 
 
-class PkgConfig(Record, frozen=True):
+class PkgConfig(StoredValue, frozen=True):
     folder: str
     prefix: str  # from `folder` to the folder that holds `lib` and `include`
     suffix: str = ""
 
 
-class Farm(Record, frozen=True):
+class Farm(StoredValue, frozen=True):
     """Links, in the folder `to`, to what the folder `from` holds. What is there already stays."""
 
     folder: str = msgspec.field(name="from")
@@ -87,7 +87,7 @@ class Farm(Record, frozen=True):
     deep: bool = False  # link every file below it, and no folder
 
 
-class Text(Record, frozen=True):
+class Text(StoredValue, frozen=True):
     """A small file that the vendor's installer would write."""
 
     path: str
@@ -95,14 +95,14 @@ class Text(Record, frozen=True):
     component: Name = BASE
 
 
-class Handler(Record, frozen=True):
+class Handler(StoredValue, frozen=True):
     """For an inner installer that has no file list, or does more than its list says."""
 
     name: str
     rules: tuple[Rule, ...]
 
 
-class AscendInstall(Record, frozen=True):
+class AscendInstall(StoredValue, frozen=True):
     """How one input is installed."""
 
     type: str = "full"
@@ -112,12 +112,12 @@ class AscendInstall(Record, frozen=True):
     arguments: tuple[str, ...] = ()  # for the vendor's installer
 
 
-class Unpack(Record, frozen=True):
+class Unpack(StoredValue, frozen=True):
     wheels: str
     to: str
 
 
-class Sandbox(Record, frozen=True):
+class Sandbox(StoredValue, frozen=True):
     """How to run the vendor's installer, for those who insist."""
 
     root: str  # where it installs
@@ -125,7 +125,7 @@ class Sandbox(Record, frozen=True):
     rules: tuple[Rule, ...]  # from below `root` into the tree
 
 
-class AscendRules(Record, frozen=True):
+class AscendRules(StoredValue, frozen=True):
     """Installers inside installers, each with a file list. Later files replace earlier ones."""
 
     inputs: dict[Name, AscendInstall]  # in any order; `order` decides
@@ -145,7 +145,7 @@ class AscendRules(Record, frozen=True):
         check_regex(self.copy_all_pattern)
 
 
-class Layout(Record, frozen=True):
+class Layout(StoredValue, frozen=True):
     rules: tuple[Rule, ...] = ()
     licenses: tuple[str, ...] = ()
     leave_out: tuple[str, ...] = ()

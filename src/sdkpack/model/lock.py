@@ -8,7 +8,7 @@ import msgspec
 
 from sdkpack.base.paths import is_windows
 from sdkpack.base.text import dump_json
-from sdkpack.model.documents import Count, FileName, Name, Record, Sha256, Version, load_json
+from sdkpack.model.documents import Count, FileName, Name, Sha256, StoredValue, Version, load_json
 from sdkpack.model.layout import BASE, Layout
 from sdkpack.model.repack import Repack
 from sdkpack.tree.manifest import FALLBACK_FACT
@@ -23,10 +23,10 @@ Url = Annotated[str, msgspec.Meta(pattern=r"^https?://[^/@\s]+/\S*\Z")]
 Channel = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w-]*\Z")]
 Md5 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]
 CondaSpec = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*=\w[\w.]*\Z")]
-Requirement = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.-]*==[\w.!+]+\Z")]
+PipRequirement = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.-]*==[\w.!+]+\Z")]
 
 
-class Blob(Record, frozen=True):
+class Blob(StoredValue, frozen=True):
     """One vendor file."""
 
     input: Name  # its role, which layout rules refer to
@@ -36,7 +36,7 @@ class Blob(Record, frozen=True):
     size: Count | None = None
     alternatives: tuple[Sha256, ...] = ()  # other reviewed hashes of the same file
     url: Url | None = None
-    requirement: Requirement | None = None  # fetched by name, through pip
+    requirement: PipRequirement | None = None  # fetched by name, through pip
     channel: Channel | None = None  # fetched by name, from this conda channel and subdir
     package: CondaSpec | None = None  # the channel's newest build of NAME=VERSION
     via: Name | None = None  # fetched by this source plugin
@@ -82,7 +82,7 @@ class Blob(Record, frozen=True):
         )
 
 
-class Component(Record, frozen=True):
+class Component(StoredValue, frozen=True):
     name: Name
     package: Name
     version: Version
@@ -100,7 +100,7 @@ class Component(Record, frozen=True):
     constrains: tuple[str, ...] = ()  # conda match specs
 
 
-class Lock(Record, frozen=True):
+class Lock(StoredValue, frozen=True):
     format: int
     sdk: Name
     version: Version

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 from sdkpack.base.errors import SdkpackError
 from sdkpack.base.streams import Chunk
-from sdkpack.model.reporting import Advance
+from sdkpack.model.reporter import Advance
 from sdkpack.tree.manifest import Entry
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from sdkpack.model.documents import Name, Record
+from sdkpack.model.documents import Name, StoredValue
 from sdkpack.model.layout import Conditional
 
 
@@ -18,12 +18,12 @@ class Copy(Conditional, frozen=True):
     flatten: bool = False
 
 
-class Requirement(Conditional, frozen=True):
+class RepackRequirement(Conditional, frozen=True):
     depends: tuple[str, ...] = ()
     constrains: tuple[str, ...] = ()
 
 
-class Target(Record, frozen=True):
+class RepackTarget(StoredValue, frozen=True):
     """One conda package, or one folder."""
 
     name: Name
@@ -32,11 +32,11 @@ class Target(Record, frozen=True):
     companion: Name | None = None  # it holds this companion, and not the SDK's own components
     conda_as_is: bool = False  # a file from a conda package keeps the path that it had there
     folder: str = ""  # where a folder goes by default
-    requirements: tuple[Requirement, ...] = ()
+    requirements: tuple[RepackRequirement, ...] = ()
     run_exports: tuple[str, ...] = ()
 
 
-class Repack(Record, frozen=True):
+class Repack(StoredValue, frozen=True):
     name: Name
     kind: Literal["packages", "folders"]
-    targets: tuple[Target, ...]
+    targets: tuple[RepackTarget, ...]

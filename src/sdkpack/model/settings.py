@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from sdkpack.model.documents import Record
+from sdkpack.model.documents import StoredValue
 
 MAX_JOBS = 256
 
@@ -20,7 +20,7 @@ def _cores() -> int:
 Words = str | list[str]
 
 
-class MatrixEntry(Record, frozen=True, rename={"with_": "with"}):
+class MatrixEntry(StoredValue, frozen=True, rename={"with_": "with"}):
     """Every combination of `sdk` or `lock`, `platform` and `chip`, with the other options."""
 
     sdk: Words = []

@@ -5,7 +5,7 @@ import random
 import requests
 import urllib3
 
-from sdkpack.network.redact import redact
+from sdkpack.base.text import redact
 
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 60.0

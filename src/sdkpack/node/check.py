@@ -15,7 +15,7 @@ from sdkpack.installer.lifecycle import verify_prefix
 from sdkpack.installer.prefix import OWN_FOLDER
 from sdkpack.node import compilers
 from sdkpack.node.findings import Finding, Findings, State
-from sdkpack.node.installed import Installed, NotTriedError
+from sdkpack.node.installed import InstalledTree, NotTriedError
 from sdkpack.node.processes import run
 from sdkpack.tree.node_rules import Program, is_among
 from sdkpack.tree.verify import verify_tree
@@ -39,7 +39,7 @@ os._exit(0)
 
 def check(path: Path | str, require_device: bool = False) -> Findings:
     """For a tree, a prefix or a conda environment."""
-    tree = Installed(path)
+    tree = InstalledTree(path)
     findings = [_files(tree, Path(path))]
     try:
         tree.require_native()
@@ -52,7 +52,7 @@ def check(path: Path | str, require_device: bool = False) -> Findings:
     return Findings(tree.host.name, tree.manifest.title, findings)
 
 
-def _files(tree: Installed, path: Path) -> Finding:
+def _files(tree: InstalledTree, path: Path) -> Finding:
     is_prefix = (path / OWN_FOLDER).is_dir()
     verdict = verify_prefix(path) if is_prefix else verify_tree(tree.root, tree.manifest)
     if bad := [f"{p.path} is {p.state}" for p in verdict.problems if p.state != "extra"]:
@@ -60,7 +60,7 @@ def _files(tree: Installed, path: Path) -> Finding:
     return Finding(FILES, "ok", f"all {verdict.checked} are as packaged")
 
 
-def _libraries(tree: Installed) -> Iterator[Finding]:
+def _libraries(tree: InstalledTree) -> Iterator[Finding]:
     manifest = tree.manifest
     searched = manifest.environment.paths.get("LD_LIBRARY_PATH", ())
     folders = {follow(folder, manifest.links) for folder in searched if not folder.startswith("/")}
@@ -94,7 +94,7 @@ def _is_something_else(path: Path) -> bool:
     return head[18:] != ours[18:] if head[:4] == ours[:4] else head.startswith((b"INPUT", b"/*"))
 
 
-def _library(tree: Installed, loader: str, path: Path) -> tuple[State, str, str]:
+def _library(tree: InstalledTree, loader: str, path: Path) -> tuple[State, str, str]:
     accelerator = tree.proof.accelerator
     traced = run([loader, str(path)], tree.variables | {"LD_TRACE_LOADED_OBJECTS": "1"}, _TIMEOUT_S)
     needs = dict(re.findall(r"(?m)^\s*(\S+) => (.*?)(?: \(0x\w+\))?$", traced.output))
@@ -124,7 +124,7 @@ def _library(tree: Installed, loader: str, path: Path) -> tuple[State, str, str]
     return "ok", "", ""
 
 
-def _compiled(tree: Installed, program: Program, folder: Path, cxx: str | None) -> Finding:
+def _compiled(tree: InstalledTree, program: Program, folder: Path, cxx: str | None) -> Finding:
     topic = f"compile {program.source}"
     try:
         made = tree.compile(program, folder, cxx)
@@ -139,7 +139,7 @@ def _compiled(tree: Installed, program: Program, folder: Path, cxx: str | None) 
     return Finding(topic, "failed", detail + which, fix, made.output)
 
 
-def _program(tree: Installed, program: Program, require_device: bool) -> Iterator[Finding]:
+def _program(tree: InstalledTree, program: Program, require_device: bool) -> Iterator[Finding]:
     running = f"run {program.source}"
     with scratch_folder(tree.root) as folder:
         compiled = _compiled(tree, program, folder, tree.default_compiler)

@@ -12,9 +12,9 @@ from sdkpack.node.bench import bench
 from sdkpack.node.bench.report import report
 from sdkpack.node.check import FILES, check
 from sdkpack.node.doctor import diagnose
+from sdkpack.node.facts import HostNeeds
 from sdkpack.node.findings import Findings
-from sdkpack.node.installed import Installed
-from sdkpack.node.needs import Needs
+from sdkpack.node.installed import InstalledTree
 
 
 def as_json(found: Findings) -> dict[str, object]:
@@ -46,14 +46,14 @@ def _report_findings(found: Findings, options: Namespace) -> int:
     return exit_status(found)
 
 
-def judge(needs: Needs, host: facts.Host, options: Namespace) -> int:
+def judge(needs: HostNeeds, host: facts.Host, options: Namespace) -> int:
     if options.save:
         facts.save_host(host, Path(options.save))
     return _report_findings(diagnose(needs, host, options.require_device), options)
 
 
 def doctor_command(options: Namespace) -> int:
-    tree = Installed(options.path, options.probe_timeout)
+    tree = InstalledTree(options.path, options.probe_timeout)
     host = facts.read_host(Path(options.host)) if options.host else tree.host_after_trial()
     return judge(tree.needs, host, options)
 

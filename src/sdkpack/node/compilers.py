@@ -4,15 +4,14 @@ import re
 from contextlib import suppress
 
 from sdkpack.base.versions import version_key
-from sdkpack.node.facts import Host
-from sdkpack.node.needs import Needs
+from sdkpack.node.facts import Host, HostNeeds
 
 DEFAULT = "g++"
 _FAMILIES = {"g": "gcc", "clang": "clang"}
 _COMPONENT_FACT = "host_compiler_component"  # the component that replaces the host's compiler
 
 
-def limits(needs: Needs) -> dict[str, int]:
+def limits(needs: HostNeeds) -> dict[str, int]:
     """The newest major version of each family: from the packaged header, or else the tables."""
     compiler, header = needs.proof.compiler, ""
     facts = {family: needs.facts.get(f"newest_{family}", "") for family in _FAMILIES.values()}
@@ -26,11 +25,11 @@ def limits(needs: Needs) -> dict[str, int]:
     return newest
 
 
-def is_packaged(needs: Needs) -> bool:
+def is_packaged(needs: HostNeeds) -> bool:
     return needs.facts.get(_COMPONENT_FACT) in needs.components
 
 
-def fitting(needs: Needs, host: Host) -> str | None:
+def fitting(needs: HostNeeds, host: Host) -> str | None:
     """g++ itself if it fits, or else the newest that does."""
     if is_packaged(needs):
         return DEFAULT
@@ -46,14 +45,14 @@ def fitting(needs: Needs, host: Host) -> str | None:
     return max(filter(fits, host.compilers), key=rank, default=None)
 
 
-def described(needs: Needs, host: Host) -> str:
+def described(needs: HostNeeds, host: Host) -> str:
     if is_packaged(needs):
         return f"{DEFAULT} is this build's own"
     version = host.compilers.get(DEFAULT)
     return f"{DEFAULT} is {version}" if version else f"there is no {DEFAULT}"
 
 
-def advice(needs: Needs, host: Host) -> str:
+def advice(needs: HostNeeds, host: Host) -> str:
     """For when compiling with the default compiler fails, or would."""
     if is_packaged(needs):
         return "Run `verify`, and see --json for the compiler's output."
@@ -69,11 +68,11 @@ def advice(needs: Needs, host: Host) -> str:
     return f"{way}, or build with `--with {component}`." if component else f"{way}."
 
 
-def _flags_that_name_a_compiler(needs: Needs) -> list[str]:
+def _flags_that_name_a_compiler(needs: HostNeeds) -> list[str]:
     commands = needs.proof.compiler.commands
     return [words[words.index("{cxx}") - 1] for words in commands if "{cxx}" in words[1:]]
 
 
-def trial_key(needs: Needs) -> str:
+def trial_key(needs: HostNeeds) -> str:
     """Among a host's probes. Saved facts may be judged against another SDK."""
     return f"a plain compile with {needs.title}"

@@ -7,14 +7,13 @@ from pathlib import Path
 from sdkpack.base.errors import some
 from sdkpack.base.versions import has_reached, version_key
 from sdkpack.node import compilers
-from sdkpack.node.facts import Host
+from sdkpack.node.facts import Host, HostNeeds
 from sdkpack.node.findings import Finding, Findings, State
-from sdkpack.node.needs import Needs
 from sdkpack.node.vendors import nvidia
 from sdkpack.tree.node_rules import is_among
 
 
-def diagnose(needs: Needs, host: Host, require_device: bool = False) -> Findings:
+def diagnose(needs: HostNeeds, host: Host, require_device: bool = False) -> Findings:
     findings = [*_system(needs, host), *_compiler(needs, host)]
     if needs.proof.accelerator.name:
         findings += [*_tools(needs, host), *_accelerator(needs, host, require_device)]
@@ -22,7 +21,7 @@ def diagnose(needs: Needs, host: Host, require_device: bool = False) -> Findings
     return Findings(host.name, needs.title, findings)
 
 
-def _system(needs: Needs, host: Host) -> Iterator[Finding]:
+def _system(needs: HostNeeds, host: Host) -> Iterator[Finding]:
     if host.platform == needs.platform:
         yield Finding("architecture", "ok", host.platform)
     else:
@@ -37,7 +36,7 @@ def _system(needs: Needs, host: Host) -> Iterator[Finding]:
         yield Finding("glibc", "ok", has)
 
 
-def _compiler(needs: Needs, host: Host) -> Iterator[Finding]:
+def _compiler(needs: HostNeeds, host: Host) -> Iterator[Finding]:
     topic = "host compiler"
     if needs.proof.compiler.component not in needs.components:
         return
@@ -56,7 +55,7 @@ def _compiler(needs: Needs, host: Host) -> Iterator[Finding]:
         yield Finding(topic, "warning", detail, compilers.advice(needs, host))
 
 
-def _tools(needs: Needs, host: Host) -> Iterator[Finding]:
+def _tools(needs: HostNeeds, host: Host) -> Iterator[Finding]:
     """Only each program's first probe counts: an old one may not know the later questions."""
     accelerator = needs.proof.accelerator
     probes = (
@@ -78,7 +77,7 @@ def _tools(needs: Needs, host: Host) -> Iterator[Finding]:
             yield Finding(name, "warning", detail, "Compare it by eye; see --json.", ran.output)
 
 
-def _accelerator(needs: Needs, host: Host, required: bool) -> Iterator[Finding]:
+def _accelerator(needs: HostNeeds, host: Host, required: bool) -> Iterator[Finding]:
     accelerator = needs.proof.accelerator
     models, devices = host.tell(accelerator.models), host.devices(accelerator)
     yield _driver(needs, host, bool(models or devices))
@@ -102,7 +101,7 @@ def _accelerator(needs: Needs, host: Host, required: bool) -> Iterator[Finding]:
         yield Finding("permissions", "ok", f"may use all {len(nodes)} device files")
 
 
-def _driver(needs: Needs, host: Host, has_devices: bool) -> Finding:
+def _driver(needs: HostNeeds, host: Host, has_devices: bool) -> Finding:
     topic, found = "host driver", host.tell(needs.proof.accelerator.driver)
     matching, oldest = needs.facts.get("driver", ""), needs.facts.get("oldest_driver", "")
     wanted = f"{oldest or matching} or newer" if oldest or matching else "the vendor's"
@@ -122,7 +121,7 @@ def _driver(needs: Needs, host: Host, has_devices: bool) -> Finding:
     return Finding(topic, "warning", detail, f"Install driver {wanted}.")
 
 
-def _model(needs: Needs, model: str, count: int) -> Finding:
+def _model(needs: HostNeeds, model: str, count: int) -> Finding:
     accelerator, targets = needs.proof.accelerator, needs.facts.get("gpu_targets", "")
     if model.isdecimal() and version_key(targets):
         return nvidia.judge_compute_capability(int(model), count, targets)
@@ -133,7 +132,7 @@ def _model(needs: Needs, model: str, count: int) -> Finding:
     return Finding("device", "ok", f"{count} of {model}")
 
 
-def _libraries(needs: Needs, host: Host) -> Iterator[Finding]:
+def _libraries(needs: HostNeeds, host: Host) -> Iterator[Finding]:
     topic, accelerator = "host libraries", needs.proof.accelerator
     if needs.host_libraries is None:
         yield Finding(topic, "skipped", "only a build's files tell which they need")
@@ -156,7 +155,7 @@ def _libraries(needs: Needs, host: Host) -> Iterator[Finding]:
         yield Finding(topic, "ok", some(needs.host_libraries, 20))
 
 
-def _shadows(needs: Needs, host: Host) -> Iterator[Finding]:
+def _shadows(needs: HostNeeds, host: Host) -> Iterator[Finding]:
     accelerator, findings = needs.proof.accelerator, []
     for name, path in sorted(host.libraries.items()):
         if accelerator.is_stub(name, path):

@@ -1,4 +1,4 @@
-"""A host's facts, as found and not yet judged, so that they can be saved and judged elsewhere."""
+"""What an SDK needs of a host, and a host's facts, which can be saved and judged elsewhere."""
 
 import dataclasses
 import glob
@@ -15,8 +15,10 @@ from sdkpack.base.host import glibc_version, host_platform, known_libraries
 from sdkpack.base.records import read_record
 from sdkpack.base.text import dump_json
 from sdkpack.base.threads import in_parallel
-from sdkpack.node.processes import Ran, run
-from sdkpack.tree.node_rules import Accelerator, Probe
+from sdkpack.base.versions import version_key
+from sdkpack.node.processes import ProgramResult, run
+from sdkpack.tree.manifest import Manifest
+from sdkpack.tree.node_rules import Accelerator, NodeRules, Probe
 
 FORMAT = 1
 PROBE_TIMEOUT_S = 30.0
@@ -30,7 +32,7 @@ class Host:
     name: str
     platform: str
     glibc: str
-    probes: dict[str, Ran] = field(default_factory=dict)  # by command or glob
+    probes: dict[str, ProgramResult] = field(default_factory=dict)  # by command or glob
     nodes: dict[str, bool] = field(default_factory=dict)  # whether this user may use each
     libraries: dict[str, str] = field(default_factory=dict)  # what the loader finds, and where
     compilers: dict[str, str] = field(default_factory=dict)  # their versions
@@ -78,9 +80,9 @@ def gather(
 
 def _probed(
     probes: Sequence[Probe], variables: Mapping[str, str], timeout: float
-) -> dict[str, Ran]:
-    found: dict[str, Ran] = {}
-    hung: dict[str, Ran] = {}
+) -> dict[str, ProgramResult]:
+    found: dict[str, ProgramResult] = {}
+    hung: dict[str, ProgramResult] = {}
     for probe in (probe for probe in probes if probe.key not in found):
         if probe.command:
             ran = hung.get(probe.command[0]) or run(probe.command, variables, timeout)
@@ -90,7 +92,7 @@ def _probed(
             for path in sorted(glob.glob(probe.files)):
                 with suppress(OSError):
                     texts.append(Path(path).read_text(errors="replace"))
-            ran = Ran(0 if texts else None, "\n".join(texts))
+            ran = ProgramResult(0 if texts else None, "\n".join(texts))
         found[probe.key] = dataclasses.replace(ran, output=ran.output[:_MAX_TEXT])
     return found
 
@@ -110,3 +112,26 @@ def save_host(host: Host, path: Path) -> None:
 
 def read_host(path: Path) -> Host:
     return read_record(path, Host, FORMAT, _MAX_FACTS_BYTES, "It should come from `doctor --save`.")
+
+
+@dataclass(frozen=True)
+class HostNeeds:
+    title: str
+    platform: str
+    facts: Mapping[str, str]
+    proof: NodeRules
+    components: list[str]
+    glibc: str | None = None  # None: not known before a build
+    host_libraries: list[str] | None = None
+    root: Path | None = None
+
+
+def needs_of(manifest: Manifest, root: Path | None) -> HostNeeds:
+    parts = manifest.components
+    return HostNeeds(
+        *(manifest.title, manifest.platform, manifest.facts, manifest.proof),
+        components=[part.name for part in parts],
+        glibc=max((part.glibc for part in parts), key=version_key),
+        host_libraries=manifest.host_libraries,
+        root=root,
+    )

@@ -10,8 +10,8 @@ from sdkpack.base.host import host_platform
 from sdkpack.base.paths import is_windows
 from sdkpack.base.workspace import scratch_folder
 from sdkpack.node import compilers, facts
-from sdkpack.node.needs import needs_of
-from sdkpack.node.processes import Ran, run
+from sdkpack.node.facts import needs_of
+from sdkpack.node.processes import ProgramResult, run
 from sdkpack.tree.activation.variables import activated
 from sdkpack.tree.manifest import find_tree, read_manifest
 from sdkpack.tree.node_rules import Program, filled
@@ -23,7 +23,7 @@ class NotTriedError(SdkpackError):
     """Something that a step needs is not here, which says nothing against the install."""
 
 
-class Installed:
+class InstalledTree:
     def __init__(self, path: Path | str, timeout: float = facts.PROBE_TIMEOUT_S) -> None:
         self.root, self._timeout = find_tree(Path(path)), timeout
         self.manifest = read_manifest(self.root)
@@ -93,7 +93,7 @@ class Installed:
         models = self.host.tell(self.proof.accelerator.models)[:1] if compiler.model_flag else []
         return command + [filled([compiler.model_flag], {"model": model})[0] for model in models]
 
-    def compile(self, program: Program, folder: Path, cxx: str | None) -> Ran:
+    def compile(self, program: Program, folder: Path, cxx: str | None) -> ProgramResult:
         command = self.compile_command(program, cxx)
         (folder / Path(program.source).name).write_text(text_of(program), "utf-8")
         ran = run(command, self.variables | {"TMPDIR": str(folder)}, _COMPILE_TIMEOUT_S, folder)

@@ -20,7 +20,7 @@ _MAX_LINE = 300
 
 
 @dataclass(frozen=True)
-class Ran:
+class ProgramResult:
     status: int | None  # negative for a signal; None if it did not start or did not end
     output: str = ""
     hung: bool = False
@@ -50,7 +50,7 @@ def run(
     timeout: float,
     cwd: Path | None = None,
     log: IO[bytes] | None = None,
-) -> Ran:
+) -> ProgramResult:
     """`log` gets all the output as it comes; the result has its start."""
     try:
         process = subprocess.Popen(
@@ -63,7 +63,7 @@ def run(
             start_new_session=True,
         )
     except OSError as error:
-        return Ran(None, error.strerror or "")
+        return ProgramResult(None, error.strerror or "")
     kept = bytearray()
 
     def drain(pipe: io.BufferedReader) -> None:
@@ -84,7 +84,7 @@ def run(
         if process.poll() is None:
             _end(process)
         reader.join(_GRACE_S)
-    return Ran(status, kept.decode(errors="replace"), hung=status is None)
+    return ProgramResult(status, kept.decode(errors="replace"), hung=status is None)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -9,11 +9,11 @@ from sdkpack.tree.manifest import (
     LICENSE_FOLDER,
     MANIFEST_NAME,
     Entry,
-    Input,
-    Part,
+    ManifestInput,
+    PackagedComponent,
     read_manifest,
 )
-from sdkpack.tree.verify import difference, look_at
+from sdkpack.tree.verify import difference, file_state
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Explanation:
     title: str
     link: Entry | None  # the link that was asked about, if `file` was reached through one
     file: Entry
-    component: Part
-    input: Input | None  # None for what sdkpack made itself
+    component: PackagedComponent
+    input: ManifestInput | None  # None for what sdkpack made itself
     license_files: list[str]
     change: str  # how the file on disk differs from the manifest; empty if it does not
 
@@ -49,5 +49,6 @@ def explain(path: Path | str) -> Explanation:
         component=next(part for part in manifest.components if part.name == entry.component),
         input=next((item for item in manifest.inputs if item.filename == entry.blob), None),
         license_files=[name for name in manifest.by_path if name.startswith(licenses)],
-        change=difference(asked, look_at(real)) or difference(entry, look_at(root / entry.path)),
+        change=difference(asked, file_state(real))
+        or difference(entry, file_state(root / entry.path)),
     )

@@ -83,7 +83,7 @@ class Environment:
 
 
 @dataclass(frozen=True)
-class Input:
+class ManifestInput:
     """A vendor file that the tree was made from."""
 
     filename: str
@@ -94,7 +94,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Part:
+class PackagedComponent:
     """A component that the tree holds."""
 
     name: str
@@ -115,8 +115,8 @@ class Manifest:
     degraded: bool
     facts: dict[str, str]
     environment: Environment
-    inputs: list[Input]
-    components: list[Part]
+    inputs: list[ManifestInput]
+    components: list[PackagedComponent]
     files: list[Entry]
     proof: NodeRules = field(default_factory=NodeRules)
 

@@ -12,7 +12,7 @@ from sdkpack.base.errors import IntegrityError
 from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, hash_chunks
 from sdkpack.base.zstd import zstd
 from sdkpack.tree.manifest import Entry
-from sdkpack.tree.verify import Found, Verdict, compare
+from sdkpack.tree.verify import FileState, Verdict, compare
 from sdkpack.tree.writer import TreeWriter
 
 _MAX_INFO_BYTES = 512 << 20
@@ -90,9 +90,11 @@ def verify_package(package: Path) -> Verdict:
     with open_part(package, "pkg", package) as archive:
         for member in archive:
             if member.issym():
-                found[member.name] = Found("link")
+                found[member.name] = FileState("link")
             elif not member.isdir() and not member.name.startswith("info/"):
-                found[member.name] = Found("file", sha256=hash_chunks(content_of(archive, member)))
+                found[member.name] = FileState(
+                    "file", sha256=hash_chunks(content_of(archive, member))
+                )
     # paths.json records neither modes nor where a link leads.
     expected = [
         Entry(row["_path"], "", "link")

@@ -32,7 +32,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Found:
+class FileState:
     """What stands at a path."""
 
     kind: str
@@ -41,7 +41,7 @@ class Found:
     target: str = ""
 
 
-def compare(expected: Iterable[Entry], found: Mapping[str, Found]) -> Verdict:
+def compare(expected: Iterable[Entry], found: Mapping[str, FileState]) -> Verdict:
     wanted = {entry.path: entry for entry in expected}
     problems = [Problem(path, "extra") for path in found if path not in wanted]
     for path, entry in wanted.items():
@@ -52,7 +52,7 @@ def compare(expected: Iterable[Entry], found: Mapping[str, Found]) -> Verdict:
     return Verdict(len(wanted), sorted(problems))
 
 
-def difference(entry: Entry, found: Found) -> str:
+def difference(entry: Entry, found: FileState) -> str:
     if found.kind != entry.kind:
         return f"should be a {entry.kind}, is {found.kind}"
     if entry.kind == "link":
@@ -67,23 +67,23 @@ def difference(entry: Entry, found: Found) -> str:
     return ""
 
 
-def look_at(path: Path) -> Found:
+def file_state(path: Path) -> FileState:
     try:
         mode = path.lstat().st_mode
         if stat.S_ISLNK(mode):
-            return Found("link", target=os.readlink(path))
+            return FileState("link", target=os.readlink(path))
         if stat.S_ISREG(mode):
-            return Found("file", stat.S_IMODE(mode), hash_file(path))
+            return FileState("file", stat.S_IMODE(mode), hash_file(path))
     except OSError as error:
-        return Found(f"unreadable ({error.strerror})")
-    return Found("something else")
+        return FileState(f"unreadable ({error.strerror})")
+    return FileState("something else")
 
 
 def verify_tree(root: Path, manifest: Manifest) -> Verdict:
     present = set(walk(root)) - {MANIFEST_NAME}
-    found = {path: Found("file") for path in present}  # extra files need no hash
+    found = {path: FileState("file") for path in present}  # extra files need no hash
     ours = sorted(present & manifest.by_path.keys())
-    found.update(zip(ours, in_parallel(lambda path: look_at(root / path), ours), strict=True))
+    found.update(zip(ours, in_parallel(lambda path: file_state(root / path), ours), strict=True))
     return compare(manifest.files, found)
 
 

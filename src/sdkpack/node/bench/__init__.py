@@ -7,9 +7,9 @@ from pathlib import Path
 from sdkpack.base.errors import SdkpackError, UsageError, suggest
 from sdkpack.node.bench.builder import Builder
 from sdkpack.node.bench.parsers import parse
-from sdkpack.node.bench.results import Result, Run, new_folder
+from sdkpack.node.bench.results import BenchmarkResult, BenchmarkRun, new_folder
 from sdkpack.node.bench.settings import read_benchmarks
-from sdkpack.node.installed import Installed, NotTriedError
+from sdkpack.node.installed import InstalledTree, NotTriedError
 from sdkpack.node.processes import run
 from sdkpack.tree.node_rules import Benchmark, filled
 
@@ -25,9 +25,9 @@ def bench(
     timeout: float | None = None,
     build_only: bool = False,
     note: Callable[[str], None] = lambda _: None,
-) -> list[Result]:
+) -> list[BenchmarkResult]:
     """Run the named benchmarks; failing that, the settings'; failing that, all that can run."""
-    tree = Installed(path)
+    tree = InstalledTree(path)
     given = {"runs": runs, "interval": interval, "timeout": timeout}
     known, mentioned = read_benchmarks(tree, Path(settings) if settings else None, given)
     by_lower = {name.lower(): name for name in known}
@@ -37,7 +37,7 @@ def bench(
     folder, results = new_folder(Path(out).absolute(), tree.host.name), []
     for name in asked or [name for name in known if name in tree.proof.benchmarks]:
         benchmark = known[name]
-        result = Result(name, tree.host.name, tree.manifest.title, str(folder / name))
+        result = BenchmarkResult(name, tree.host.name, tree.manifest.title, str(folder / name))
         result.unit, result.lower_is_better = benchmark.unit, benchmark.lower_is_better
         Path(result.folder).mkdir()
         try:
@@ -62,7 +62,7 @@ def _run_all(
     benchmark: Benchmark,
     command: list[str],
     builder: Builder,
-    result: Result,
+    result: BenchmarkResult,
     note: Callable[[str], None],
 ) -> None:
     own = benchmark.environment
@@ -80,7 +80,9 @@ def _run_all(
         problem = ran.told(Path(command[0]).name) if ran.problem else parsed.problem
         if not problem and not parsed.figures and (benchmark.parser or benchmark.pattern):
             problem = f"its output is of an unknown form: {ran.last_words}"
-        result.runs.append(Run(raw.name, ran.status, problem, parsed.figures, parsed.warnings))
+        result.runs.append(
+            BenchmarkRun(raw.name, ran.status, problem, parsed.figures, parsed.warnings)
+        )
         result.minor = sorted({*result.minor, *parsed.minor})
         result.save()  # so that a kill loses no finished run
     bad = [item for item in result.runs if item.problem]

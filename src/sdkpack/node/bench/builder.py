@@ -12,12 +12,12 @@ from sdkpack.base.files import hash_file, walk
 from sdkpack.base.locks import locked
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.text import decode, read_limited
-from sdkpack.node.installed import Installed, NotTriedError, text_of
+from sdkpack.node.installed import InstalledTree, NotTriedError, text_of
 from sdkpack.node.processes import run
 from sdkpack.tree.manifest import CARRIED_FOLDER, MANIFEST_NAME
 from sdkpack.tree.node_rules import Benchmark, Program, filled
 from sdkpack.tree.packages import open_tar, write_members
-from sdkpack.tree.verify import look_at
+from sdkpack.tree.verify import file_state
 from sdkpack.tree.writer import TreeWriter
 
 SYSTEMS = {"cmake": "CMakeLists.txt", "configure": "configure", "make": "Makefile"}
@@ -27,13 +27,13 @@ _MAX_CONFIG_BYTES = 8 << 20
 Steps = list[list[str]]
 
 
-def carried(tree: Installed) -> dict[str, Path]:
+def carried(tree: InstalledTree) -> dict[str, Path]:
     paths = (Path(path) for path in tree.manifest.by_path if path.startswith(f"{CARRIED_FOLDER}/"))
     return {path.stem: tree.root / path for path in paths}
 
 
 class Builder:
-    def __init__(self, tree: Installed, results: Path, note: Callable[[str], None]) -> None:
+    def __init__(self, tree: InstalledTree, results: Path, note: Callable[[str], None]) -> None:
         self._tree, self._results, self._note = tree, results, note
         self.variables, self.built = dict(tree.variables), ""
         self.values: dict[str, object] = {"root": tree.root, "devices": max(1, tree.devices)}
@@ -126,7 +126,7 @@ class Builder:
             return _steps(chosen, folder, options)
 
         names = sorted(walk(source)) if source.is_dir() else [""]
-        identity = [(name, look_at(source / name)) for name in names]
+        identity = [(name, file_state(source / name)) for name in names]
         folder = self._once(source.name.removesuffix(".tar"), (identity, system, options), fill)
         build = folder / "build" if (folder / "build").is_dir() else folder / "source"
         self.values |= {"build": build, "install": folder / "install"}

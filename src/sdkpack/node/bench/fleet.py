@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError, UsageError, some
-from sdkpack.node.bench.results import RESULT_NAME, Result, Spread, read_result, spread
+from sdkpack.node.bench.results import RESULT_NAME, BenchmarkResult, Spread, read_result, spread
 
 SLOW_BELOW = 0.9
 
@@ -60,7 +60,7 @@ def compare(folders: Sequence[Path | str], slow_below: float = SLOW_BELOW) -> Fl
     return Fleet(sorted(hosts), sorted(titles), figures, suspects, unreadable)
 
 
-def _figures(results: Sequence[Result]) -> list[Figure]:
+def _figures(results: Sequence[BenchmarkResult]) -> list[Figure]:
     first, by_name = results[0], dict[str, dict[str, Spread]]()
     for result in results:
         for name, values in result.summary.items():
@@ -78,7 +78,9 @@ def _figures(results: Sequence[Result]) -> list[Figure]:
     return figures
 
 
-def _suspect(result: Result, figures: Sequence[Figure], slow_below: float) -> Suspect | None:
+def _suspect(
+    result: BenchmarkResult, figures: Sequence[Figure], slow_below: float
+) -> Suspect | None:
     host, most = result.host, max((len(figure.by_host) for figure in figures), default=0)
     if result.state != "ok":
         expected = result.state == "skipped" and not figures

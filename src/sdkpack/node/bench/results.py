@@ -18,7 +18,7 @@ _MAX_RESULT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class Run:
+class BenchmarkRun:
     output: str  # the file's name
     status: int | None
     problem: str
@@ -40,7 +40,7 @@ def spread(values: Iterable[float]) -> Spread:
 
 
 @dataclass
-class Result:
+class BenchmarkResult:
     benchmark: str
     host: str
     title: str
@@ -51,7 +51,7 @@ class Result:
     unit: str = ""
     lower_is_better: bool = False
     command: list[str] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[BenchmarkRun] = field(default_factory=list)
     minor: list[str] = field(default_factory=list)  # figures that are kept, but not compared
 
     @property
@@ -81,5 +81,5 @@ def new_folder(out: Path, host: str) -> Path:
     return folder
 
 
-def read_result(path: Path) -> Result:
-    return read_record(path, Result, FORMAT, _MAX_RESULT_BYTES, "Copy it again.")
+def read_result(path: Path) -> BenchmarkResult:
+    return read_record(path, BenchmarkResult, FORMAT, _MAX_RESULT_BYTES, "Copy it again.")

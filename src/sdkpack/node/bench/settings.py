@@ -12,7 +12,7 @@ from sdkpack.base.records import from_plain
 from sdkpack.base.text import decode, loads_toml, read_limited
 from sdkpack.node.bench.builder import SYSTEMS, carried
 from sdkpack.node.bench.parsers import PARSERS
-from sdkpack.node.installed import Installed
+from sdkpack.node.installed import InstalledTree
 from sdkpack.tree.node_rules import Benchmark
 
 FORMAT = 1
@@ -21,7 +21,7 @@ _OTHER_NAMES = {"num_runs": "runs"}
 
 
 def read_benchmarks(
-    tree: Installed, path: Path | None, options: Mapping[str, object]
+    tree: InstalledTree, path: Path | None, options: Mapping[str, object]
 ) -> tuple[dict[str, Benchmark], list[str]]:
     """All that are known, and the names of those that the file has."""
     known = {name: Benchmark(source=name) for name in carried(tree)} | tree.proof.benchmarks

@@ -13,7 +13,7 @@ from sdkpack.model import Artifact, Emitter, Lock, Plan, Reporter, Staged
 from sdkpack.model.plan import BACKENDS
 from sdkpack.stages.emit.folders import merge
 from sdkpack.tree.channel import CHANNEL_FOLDER, LOCK_NAME, index_channel
-from sdkpack.tree.verify import look_at
+from sdkpack.tree.verify import file_state
 
 
 def emitters_for(plan: Plan) -> dict[str, type[Emitter]]:
@@ -77,7 +77,9 @@ def _make_room(draft: Path, path: Path, reporter: Reporter) -> bool:
         return True
     ours = sorted(walk(draft))
     same_names = path.is_dir() and ours == sorted(walk(path))
-    if same_names and all(in_parallel(lambda n: look_at(draft / n) == look_at(path / n), ours)):
+    if same_names and all(
+        in_parallel(lambda n: file_state(draft / n) == file_state(path / n), ours)
+    ):
         return False
     names = (path.with_name(f"{path.name}.changed-{number}") for number in count(1))
     aside = path.rename(next(name for name in names if not name.exists()))

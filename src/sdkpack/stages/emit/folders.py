@@ -11,9 +11,9 @@ from sdkpack.base.paths import clean_path, parents
 from sdkpack.base.records import from_plain
 from sdkpack.base.text import dump_json, parse_json, read_limited
 from sdkpack.model import Artifact, Emitter, Entry, Job, Manifest, Plan, Staged, UsageError, Write
-from sdkpack.stages.emit.repacking import Repacker, fanned_out
+from sdkpack.stages.emit.repacks import Repacker, fanned_out
 from sdkpack.tree.manifest import MAX_MANIFEST_BYTES
-from sdkpack.tree.verify import look_at
+from sdkpack.tree.verify import file_state
 from sdkpack.tree.writer import TreeWriter
 
 FORMAT = 1
@@ -86,7 +86,7 @@ def merge(draft: Path, folder: Path, target: str) -> None:
     record = folder / _record_name(target)
     old, new = _recorded(record), _recorded(draft / record.name)
     for name in old.keys() - new.keys():
-        if look_at(folder / name).sha256 == old[name]:
+        if file_state(folder / name).sha256 == old[name]:
             with suppress(OSError):  # rmdir takes only what is empty
                 (folder / name).unlink(missing_ok=True)
                 for parent in parents(name):

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from sdkpack.model import Entry, Manifest, Write
-from sdkpack.model.emitting import Emitter, Job, Staged, stage_file
+from sdkpack.model.emitters import Emitter, Job, Staged, stage_file
 from sdkpack.stages.emit.compressors import Gzip, Zstd
 from sdkpack.stages.emit.tar_writer import TreeTar
 from sdkpack.tree.manifest import MANIFEST_NAME

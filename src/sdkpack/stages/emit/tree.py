@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sdkpack.model import Artifact, Entry, Manifest, Write
-from sdkpack.model.emitting import Emitter, Job, Staged
+from sdkpack.model.emitters import Emitter, Job, Staged
 from sdkpack.tree.manifest import MANIFEST_NAME
 from sdkpack.tree.writer import TreeWriter
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 import rattler
+from rattler import RepoDataRecord
 
 from sdkpack.base.errors import some
 from sdkpack.base.workspace import workspace
@@ -20,8 +21,6 @@ from sdkpack.settings import Settings
 from sdkpack.stages.fetch.channel_index import download_index
 from sdkpack.store.cache import Cache
 
-Record = rattler.RepoDataRecord
-
 
 class ChannelIndex:
     """A platform's packages, and those for every platform."""
@@ -29,7 +28,7 @@ class ChannelIndex:
     def __init__(self, subdirs: list[rattler.SparseRepoData]) -> None:
         self._subdirs = subdirs
 
-    def newest_first(self, spec: str) -> list[Record]:
+    def newest_first(self, spec: str) -> list[RepoDataRecord]:
         name, wanted = rattler.PackageName(_name_in(spec)), rattler.MatchSpec(spec)
         records = (record for subdir in self._subdirs for record in subdir.load_records(name))
         fitting = (record for record in records if wanted.matches(record))
@@ -59,7 +58,7 @@ def look_up_packages(
     """By input; a release need not have all. `variables["line"]` is the SDK's line, if any."""
     packages = {name: expand(package, variables) for name, package in names.inputs.items()}
 
-    def fits(record: Record) -> bool:
+    def fits(record: RepoDataRecord) -> bool:
         for spec in record.depends:
             name = _name_in(spec)
             if name == names.line_package and not _allows(spec, variables["line"]):
@@ -70,7 +69,7 @@ def look_up_packages(
                 return False
         return True
 
-    def best(spec: str) -> Record | None:
+    def best(spec: str) -> RepoDataRecord | None:
         return next(filter(fits, index.newest_first(spec)), None)
 
     specs = [expand(spec, variables) for spec in names.roots]
@@ -81,7 +80,7 @@ def look_up_packages(
                 f"{names.channel}, as this host reaches it, has no {spec}; "
                 f"it has {some(list(versions), 12)}"
             )
-    chosen: dict[str, Record] = {}
+    chosen: dict[str, RepoDataRecord] = {}
     for spec in specs:  # it grows
         if _name_in(spec) not in chosen and (record := best(spec)):
             chosen[_name_in(spec)] = record

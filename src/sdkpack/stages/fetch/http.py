@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import requests
 from requests.utils import get_environ_proxies, select_proxy
 
+from sdkpack.base.text import redact
 from sdkpack.model import CHUNK, IntegrityError, Reporter
 from sdkpack.model.sources import Remote
 from sdkpack.network.failures import (
@@ -21,7 +22,6 @@ from sdkpack.network.failures import (
     raise_if_passing,
     status_of,
 )
-from sdkpack.network.redact import redact
 from sdkpack.network.session import open_session, request
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.transfer import NotHereError, Transfer, refuse_web_page

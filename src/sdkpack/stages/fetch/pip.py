@@ -10,9 +10,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_version
 
+from sdkpack.base.text import redact
 from sdkpack.model import Blob, IntegrityError, SdkpackError, Source
 from sdkpack.model.sources import NotInRegistryError
-from sdkpack.network.redact import redact
 
 _PIP = (sys.executable, "-P", "-m", "pip", "--no-input", "--disable-pip-version-check")
 

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
+from sdkpack.archives import HEAD_BYTES, web_page_title
 from sdkpack.base.files import hash_file
 from sdkpack.base.streams import read_chunks
-from sdkpack.containers import HEAD_BYTES, web_page_title
 from sdkpack.model import Advance, Blob, Chunk, IntegrityError, SdkpackError
 
 

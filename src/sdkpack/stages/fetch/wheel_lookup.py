@@ -19,7 +19,7 @@ from sdkpack.model.sources import NotInRegistryError
 from sdkpack.stages.fetch.pip import download_wheel
 from sdkpack.store.cache import Cache
 
-Row = dict[str, object]
+TableRow = dict[str, object]
 
 _DOWNLOADS_AT_ONCE = 4
 _MACHINES = {
@@ -37,14 +37,14 @@ def look_up_wheels(
     platform: str,
     cache: Cache,
     reporter: Reporter,
-) -> dict[str, Row]:
+) -> dict[str, TableRow]:
     """By input. A lone wheel's input is `variables["name"]`."""
     requirement = expand(names.requirement, variables)
     row, path = _pinned(requirement, platform, cache)
     if not names.extra:
         return {variables["name"]: row}
 
-    def attempt(wanted: Requirement) -> Row | None:
+    def attempt(wanted: Requirement) -> TableRow | None:
         try:
             return _pinned(_oldest_allowed(wanted), platform, cache)[0]
         except NotInRegistryError:
@@ -60,12 +60,16 @@ def look_up_wheels(
     return rows
 
 
-def _pinned(requirement: str, platform: str, cache: Cache) -> tuple[Row, Path]:
+def _pinned(requirement: str, platform: str, cache: Cache) -> tuple[TableRow, Path]:
     with workspace(cache.scratch) as work:
         wheel = download_wheel(requirement, (), _tags(platform), work.absolute(), time.sleep)
         cached = cache.admit(wheel, hash_file(wheel))
     name, version = Requirement(requirement).name, wheel.name.split("-")[1]
-    row: Row = {"container": "wheel", "requirement": f"{name}=={version}", "filename": wheel.name}
+    row: TableRow = {
+        "container": "wheel",
+        "requirement": f"{name}=={version}",
+        "filename": wheel.name,
+    }
     return row | {"sha256": cached.sha256, "size": cached.size}, cached.path
 
 

@@ -10,8 +10,8 @@ from sdkpack.base.paths import parents
 from sdkpack.model import Blob, Component, Entry, Lock, read_span
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
+from sdkpack.stages.layout.builder import TreeBuilder
 from sdkpack.stages.layout.router import relative
-from sdkpack.stages.layout.tree import Tree
 from sdkpack.tree.activation import SHELLS, windows
 from sdkpack.tree.activation.variables import modulefile, modulefile_path
 from sdkpack.tree.manifest import CARRIED_FOLDER, LICENSE_FOLDER
@@ -30,12 +30,12 @@ Cflags: -I${{includedir}}
 """
 
 
-def _link(tree: Tree, path: str, component: str, target: str) -> None:
+def _link(tree: TreeBuilder, path: str, component: str, target: str) -> None:
     if path not in tree.entries:
         tree.add_link(Entry(path, component, "link", 0o777, target=target))
 
 
-def add_licenses(tree: Tree, component: str, blob: str, texts: Mapping[str, bytes]) -> None:
+def add_licenses(tree: TreeBuilder, component: str, blob: str, texts: Mapping[str, bytes]) -> None:
     """Each package carries its licence, in a folder that no other package has."""
     for member, text in sorted(texts.items()):
         path = f"{LICENSE_FOLDER}/{component}/{posixpath.basename(member)}"
@@ -45,12 +45,12 @@ def add_licenses(tree: Tree, component: str, blob: str, texts: Mapping[str, byte
         tree.add_file(Entry(path, component, size=len(text), blob=blob, member=member), [text])
 
 
-def add_carried(tree: Tree, blob: Blob, path: Path) -> None:
+def add_carried(tree: TreeBuilder, blob: Blob, path: Path) -> None:
     place, size = f"{CARRIED_FOLDER}/{blob.filename}", path.stat().st_size
     tree.add_file(Entry(place, CARRIED_FOLDER, size=size, blob=blob.filename), read_span(path))
 
 
-def add_links(tree: Tree, lock: Lock) -> None:
+def add_links(tree: TreeBuilder, lock: Lock) -> None:
     """The recipe's links, and the names that the linker and the loader look for."""
     folders = tree.folders()
 
@@ -79,14 +79,14 @@ def add_links(tree: Tree, lock: Lock) -> None:
                 _link(tree, f"{folder}/{alias}", entry.component, name)
 
 
-def add_texts(tree: Tree, lock: Lock, components: Sequence[Component]) -> None:
+def add_texts(tree: TreeBuilder, lock: Lock, components: Sequence[Component]) -> None:
     present = {component.name for component in components}
     for text in lock.layout.texts:
         if text.component in present and text.path not in tree.entries:
             tree.add_text(text.path, text.component, text.text)
 
 
-def add_pkgconfig(tree: Tree, lock: Lock, component: Component) -> None:
+def add_pkgconfig(tree: TreeBuilder, lock: Lock, component: Component) -> None:
     if not (settings := lock.layout.pkgconfig) or not component.development:
         return
     libraries = posixpath.dirname(settings.folder)
@@ -102,7 +102,7 @@ def add_pkgconfig(tree: Tree, lock: Lock, component: Component) -> None:
                 tree.add_text(path, component.name, text)
 
 
-def add_activation(tree: Tree, lock: Lock) -> None:
+def add_activation(tree: TreeBuilder, lock: Lock) -> None:
     sdk, environment = lock.sdk, lock.layout.environment
     if lock.for_windows:
         for name, script in windows.tree_scripts(sdk, environment).items():

@@ -9,13 +9,13 @@ from sdkpack.base.paths import follow
 from sdkpack.model import Component, Lock, Reporter, SdkpackError
 from sdkpack.model.layout import BASE, PathFile
 from sdkpack.model.patterns import matches
-from sdkpack.stages.layout.tree import RECIPE_HINT, Tree
+from sdkpack.stages.layout.builder import RECIPE_HINT, TreeBuilder
 
 _ROOT = "\0"  # stands for the tree's root while paths are expanded
 
 
 def present_components(
-    lock: Lock, tree: Tree, outline: Iterable[str], reporter: Reporter
+    lock: Lock, tree: TreeBuilder, outline: Iterable[str], reporter: Reporter
 ) -> list[Component]:
     """The lock's components that the inputs really hold. Refuses a gap that matters."""
     held = {BASE, *tree.borrows, *(entry.component for entry in tree.entries.values())}
@@ -33,7 +33,7 @@ def present_components(
     return present
 
 
-def check_required(lock: Lock, tree: Tree, component: Component) -> None:
+def check_required(lock: Lock, tree: TreeBuilder, component: Component) -> None:
     for glob in component.required:
         if not component.development and matches(glob, lock.layout.development):
             continue
@@ -45,7 +45,7 @@ def check_required(lock: Lock, tree: Tree, component: Component) -> None:
             )
 
 
-def check_companion(lock: Lock, tree: Tree, component: Component) -> None:
+def check_companion(lock: Lock, tree: TreeBuilder, component: Component) -> None:
     """Refuses one that links to another generation of a library that the tree has."""
     for path, elf in tree.elves.items() if component.companion else ():
         folder = posixpath.dirname(path)
@@ -62,7 +62,7 @@ def check_companion(lock: Lock, tree: Tree, component: Component) -> None:
                 )
 
 
-def check_path_file(tree: Tree, rule: PathFile, content: bytes) -> None:
+def check_path_file(tree: TreeBuilder, rule: PathFile, content: bytes) -> None:
     variables = rule.variables | {rule.own_folder: f"{_ROOT}/{posixpath.dirname(rule.path)}"}
     links, folders = tree.links, tree.folders()
     text = content.decode(errors="replace").replace(_ROOT, "")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sdkpack.base.errors import some
 from sdkpack.model import Advance, IntegrityError, Publisher, RefusedError, SdkpackError, Upload
-from sdkpack.model.publishing import Rows
+from sdkpack.model.publishers import Rows
 
 _LONGEST_POLL_S = 10.0
 

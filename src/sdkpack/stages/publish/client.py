@@ -10,10 +10,9 @@ import requests
 from requests.utils import get_netrc_auth
 
 from sdkpack.base.streams import hash_chunks
-from sdkpack.base.text import printable
+from sdkpack.base.text import printable, redact
 from sdkpack.model import CHUNK, Login, RefusedError, SdkpackError, Target
 from sdkpack.network import failures
-from sdkpack.network.redact import redact
 from sdkpack.network.session import open_session, origin_of, request
 from sdkpack.stages.publish.repodata import MAX_INDEX_BYTES
 from sdkpack.stages.publish.streams import Body

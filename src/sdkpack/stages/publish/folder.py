@@ -10,15 +10,15 @@ from sdkpack.base.files import explain_full_disk, hash_file, require_space, sync
 from sdkpack.base.locks import locked
 from sdkpack.base.workspace import workspace
 from sdkpack.model import Advance, RefusedError, SdkpackError, Target, Upload
-from sdkpack.model.publishing import Rows
-from sdkpack.stages.publish.repodata import Store, Version
+from sdkpack.model.publishers import Rows
+from sdkpack.stages.publish.repodata import ETag, FileStore
 from sdkpack.stages.publish.streams import checked
 from sdkpack.tree.channel import LOCK_NAME
 
 _READABLE = 0o755
 
 
-class FolderPublisher(Store):
+class FolderPublisher(FileStore):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._root = Path(target.address)
@@ -40,12 +40,12 @@ class FolderPublisher(Store):
         with self._writing(self._root, 0), locked(self._lock):
             super().index(subdir, rows)
 
-    def read(self, name: str) -> tuple[bytes, Version] | None:
+    def read(self, name: str) -> tuple[bytes, ETag] | None:
         with suppress(FileNotFoundError):
             return (self._root / name).read_bytes(), ""
         return None
 
-    def swap(self, name: str, content: bytes, version: Version | None) -> bool:
+    def swap(self, name: str, content: bytes, version: ETag | None) -> bool:
         with self._draft([content], self._root / name, len(content)) as draft:
             draft.replace(self._root / name)
         return True

@@ -19,7 +19,7 @@ from sdkpack.model import (
     Upload,
     UsageError,
 )
-from sdkpack.model.publishing import Rows
+from sdkpack.model.publishers import Rows
 from sdkpack.network.session import origin_of
 from sdkpack.stages.publish.client import LOGIN_HINT, Client, usual_header
 from sdkpack.stages.publish.streams import Body

@@ -10,7 +10,7 @@ from typing import Any
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.text import dump_json
 from sdkpack.model import IntegrityError, Publisher, SdkpackError, zstd
-from sdkpack.model.publishing import Rows
+from sdkpack.model.publishers import Rows
 from sdkpack.tree.channel import FOREIGN_INDEXES, INDEX_NAME, SECTIONS, section_of
 
 MAX_INDEX_BYTES = 1 << 30
@@ -23,7 +23,7 @@ _REFRESHED: dict[str, Callable[[bytes], bytes]] = {
     "current_repodata.json": bytes,
 }
 
-Version = str  # what tells a store that a file is still as it was read
+ETag = str  # what tells a store that a file is still as it was read
 
 
 def parse_index(content: bytes, name: str) -> dict[str, Any]:
@@ -51,16 +51,16 @@ def listed_by(get: Callable[[str], bytes | None], subdir: str) -> Rows | None:
     return None
 
 
-class Store(Publisher):
+class FileStore(Publisher):
     """A target that only keeps files, so that the index is ours to write."""
 
     takes = ("package", "file")
 
     @abstractmethod
-    def read(self, name: str) -> tuple[bytes, Version] | None: ...
+    def read(self, name: str) -> tuple[bytes, ETag] | None: ...
 
     @abstractmethod
-    def swap(self, name: str, content: bytes, version: Version | None) -> bool:
+    def swap(self, name: str, content: bytes, version: ETag | None) -> bool:
         """Write in one step. False if the file is no longer `version`; None stands for absent."""
 
     @abstractmethod

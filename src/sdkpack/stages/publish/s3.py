@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from sdkpack.base.streams import hash_chunks
+from sdkpack.base.text import redact
 from sdkpack.model import (
     CHUNK,
     Advance,
@@ -19,10 +20,9 @@ from sdkpack.model import (
     Upload,
     UsageError,
 )
-from sdkpack.network.redact import redact
 from sdkpack.plugins import import_extra
 from sdkpack.stages.publish.client import login_for
-from sdkpack.stages.publish.repodata import MAX_INDEX_BYTES, Store, Version
+from sdkpack.stages.publish.repodata import MAX_INDEX_BYTES, ETag, FileStore
 from sdkpack.stages.publish.streams import checked
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class _AbsentError(SdkpackError):
     pass
 
 
-class S3Publisher(Store):
+class S3Publisher(FileStore):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._bucket, _, prefix = target.address.partition("://")[2].partition("/")
@@ -86,7 +86,7 @@ class S3Publisher(Store):
                     self._s3.abort_multipart_upload(**where)
                 raise
 
-    def read(self, name: str) -> tuple[bytes, Version] | None:
+    def read(self, name: str) -> tuple[bytes, ETag] | None:
         with suppress(_AbsentError), _translated(self.target.address):
             found = self._s3.get_object(**self._where(name))
             if found["ContentLength"] > MAX_INDEX_BYTES:
@@ -94,7 +94,7 @@ class S3Publisher(Store):
             return found["Body"].read(), found["ETag"]
         return None
 
-    def swap(self, name: str, content: bytes, version: Version | None) -> bool:
+    def swap(self, name: str, content: bytes, version: ETag | None) -> bool:
         # MinIO lets If-Match pass for a key that does not exist.
         condition: dict[str, Any] = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
         with suppress(RefusedError, _AbsentError), _translated(self.target.address):

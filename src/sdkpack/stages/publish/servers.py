@@ -17,11 +17,11 @@ from sdkpack.model import (
     Upload,
     UsageError,
 )
-from sdkpack.model.publishing import Rows
+from sdkpack.model.publishers import Rows
 from sdkpack.network.session import origin_of
 from sdkpack.stages.publish.client import Client, usual_header
 from sdkpack.stages.publish.marker import marker_package
-from sdkpack.stages.publish.repodata import Store, Version, listed_by
+from sdkpack.stages.publish.repodata import ETag, FileStore, listed_by
 from sdkpack.stages.publish.streams import Body, form
 
 
@@ -70,13 +70,13 @@ def _checksum(upload: Upload) -> dict[str, str]:
     return {"X-Checksum-Sha256": upload.sha256}
 
 
-class RawPublisher(Store, Server):
+class RawPublisher(FileStore, Server):
     """Nexus raw, Artifactory generic, WebDAV: no conditional write is assumed."""
 
-    def read(self, name: str) -> tuple[bytes, Version] | None:
+    def read(self, name: str) -> tuple[bytes, ETag] | None:
         return None if (content := self.client.get(self.at(name))) is None else (content, "")
 
-    def swap(self, name: str, content: bytes, version: Version | None) -> bool:
+    def swap(self, name: str, content: bytes, version: ETag | None) -> bool:
         try:
             self.client.send("PUT", self.at(name), content)
         except RefusedError as error:

@@ -8,7 +8,7 @@ import msgspec
 from sdkpack.base.errors import UsageError, suggest
 from sdkpack.base.text import words
 from sdkpack.base.versions import has_reached
-from sdkpack.catalog import Catalog, Release, expand, version_variables
+from sdkpack.catalog import Catalog, Release, chip_named, expand, version_variables
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
 from sdkpack.model import Blob, Component, Lock, Request, zstd
@@ -17,10 +17,15 @@ from sdkpack.model.layout import BASE, AscendRules, Evidence, Layout, Rule
 from sdkpack.model.lock import ADVICE_SUFFIX, FORMAT, Compression
 from sdkpack.model.patterns import matches
 from sdkpack.model.repack import Repack
-from sdkpack.stages.resolve.chips import chip_named
-from sdkpack.stages.resolve.offer import Offer, make_offer
-from sdkpack.stages.resolve.packages import is_for_development
-from sdkpack.stages.resolve.selection import Choice, Wishes, needs_of, read_wishes, select
+from sdkpack.stages.resolve.availability import Availability, availability_of
+from sdkpack.stages.resolve.rules import is_for_development
+from sdkpack.stages.resolve.selection import (
+    ChosenComponent,
+    ComponentRequest,
+    needs_of,
+    requested_components,
+    select,
+)
 from sdkpack.tree.node_rules import NodeRules
 
 MAX_BUILD_NUMBER = 999_999
@@ -32,21 +37,21 @@ T = TypeVar("T")
 def resolve(
     catalog: Catalog, release: Release, platform: str, source: str, request: Request
 ) -> Lock:
-    wishes, chip = read_wishes(request, release), chip_named(request.chip, release)
-    offer = make_offer(catalog, release, platform, source, wishes.named, chip)
-    chosen, lacks = select(offer, wishes)
-    recipe, variables = release.recipe, _variables(offer, chosen)
-    files = _files(offer, chosen)
-    layout = _layout(offer, chosen, files, request)
+    requested, chip = requested_components(request, release), chip_named(request.chip, release)
+    available = availability_of(catalog, release, platform, source, requested.named, chip)
+    chosen, lacks = select(available, requested)
+    recipe, variables = release.recipe, _variables(available, chosen)
+    files = _files(available, chosen)
+    layout = _layout(available, chosen, files, request)
     advice = expand(recipe.sources[source].advice, variables)
     notes = {f"{name}_note": file.note for name, file in files.items() if file.note}
-    known = {file.input for file in offer.files}
+    known = {file.input for file in available.files}
     if of_host := sorted({need for file in files.values() for need in file.needs} - known):
         notes["host_packages"] = " ".join(of_host)
-    notes |= recipe.sources[source].facts | _advice(offer, chosen, wishes)
+    notes |= recipe.sources[source].facts | _advice(available, chosen, requested)
     components = (
         _base(release, variables),
-        *(_component(offer, name, chosen, variables) for name in chosen),
+        *(_component(available, name, chosen, variables) for name in chosen),
     )
     origin = f"the recipe {recipe.name}"
     lock = Lock(
@@ -67,54 +72,59 @@ def resolve(
         proof=recipe.proof and _expanded(recipe.proof, NodeRules, variables, origin),
         lacks=tuple(lacks),
         repack=release.repack
-        and _expanded(_repack(release.repack, offer, chosen), Repack, variables, origin),
+        and _expanded(_repack(release.repack, available, chosen), Repack, variables, origin),
     )
     return with_options(lock, request)
 
 
-def _advice(offer: Offer, chosen: Collection[str], wishes: Wishes) -> dict[str, str]:
+def _advice(
+    available: Availability, chosen: Collection[str], requested: ComponentRequest
+) -> dict[str, str]:
     found = {}
     for name in chosen:
-        companion = offer.components[name].companion
-        if not companion or not (advice := companion.advice) or wishes.named.get(name):
+        companion = available.components[name].companion
+        if not companion or not (advice := companion.advice) or requested.named.get(name):
             continue
-        is_too_new = has_reached(offer.companion_versions[name], advice.from_version)
-        if is_too_new and advice.applies(offer.release.version, offer.platform):
+        is_too_new = has_reached(available.companion_versions[name], advice.from_version)
+        if is_too_new and advice.applies(available.release.version, available.platform):
             found[name + ADVICE_SUFFIX] = advice.text
     return found
 
 
-def _files(offer: Offer, chosen: Mapping[str, Choice]) -> dict[str, File]:
+def _files(available: Availability, chosen: Mapping[str, ChosenComponent]) -> dict[str, File]:
     """By input, in the order in which they are read."""
-    assembly = offer.release.recipe.layout.assembly
-    order, inputs = assembly.order if assembly else (), {file.input for file in offer.files}
+    assembly = available.release.recipe.layout.assembly
+    order, inputs = assembly.order if assembly else (), {file.input for file in available.files}
 
     def turn(name: str) -> tuple[bool, int]:
         # Companions go last, so that they can be decoded while the SDK's own files are packed.
-        return name in offer.companion_versions, order.index(name) if name in order else 0
+        return name in available.companion_versions, order.index(name) if name in order else 0
 
     def has_only_headers(file: File) -> bool:
-        listed = offer.release.recipe.sources[offer.source].development_inputs
-        return matches(file.input, listed) or is_for_development(file, inputs, offer.suffixes)
+        listed = available.release.recipe.sources[available.source].development_inputs
+        return matches(file.input, listed) or is_for_development(file, inputs, available.suffixes)
 
     return {
         file.input: file
         for name in sorted(chosen, key=turn)
-        for file in offer.files_of(name)
+        for file in available.files_of(name)
         if chosen[name].development or not has_only_headers(file)
     }
 
 
 def _layout(
-    offer: Offer, chosen: Collection[str], inputs: Collection[str], request: Request
+    available: Availability, chosen: Collection[str], inputs: Collection[str], request: Request
 ) -> Layout:
-    recipe, generation = offer.release.recipe, offer.release.generation
-    usual = recipe.platform_layouts.get(offer.platform, recipe.layout)
-    additions = [recipe.sources[offer.source].layout, *(offer.components[n].layout for n in chosen)]
+    recipe, era = available.release.recipe, available.release.era
+    usual = recipe.platform_layouts.get(available.platform, recipe.layout)
+    additions = [
+        recipe.sources[available.source].layout,
+        *(available.components[n].layout for n in chosen),
+    ]
     for addition in filter(None, additions):
         usual = usual.joined(addition)
     environment = usual.environment
-    for own in filter(None, (offer.components[name].environment for name in chosen)):
+    for own in filter(None, (available.components[name].environment for name in chosen)):
         environment = environment.joined(own)
 
     def concerned(item: Rule | Evidence) -> bool:
@@ -122,17 +132,21 @@ def _layout(
 
     return msgspec.structs.replace(
         usual,
-        rules=tuple(filter(concerned, offer.rules)),
-        licenses=usual.licenses + recipe.sources[offer.source].licenses + recipe.companion_licenses,
+        rules=tuple(filter(concerned, available.rules)),
+        licenses=usual.licenses
+        + recipe.sources[available.source].licenses
+        + recipe.companion_licenses,
         evidence=tuple(filter(concerned, usual.evidence)),
-        links=usual.links | generation.links,
-        farms=usual.farms + generation.farms,
+        links=usual.links | era.links,
+        farms=usual.farms + era.farms,
         environment=environment,
-        assembly=_assembly(usual.assembly, offer, request),
+        assembly=_assembly(usual.assembly, available, request),
     )
 
 
-def _assembly(assembly: AscendRules | None, offer: Offer, request: Request) -> AscendRules | None:
+def _assembly(
+    assembly: AscendRules | None, available: Availability, request: Request
+) -> AscendRules | None:
     if assembly and (assembly.sandbox or not request.run_vendor_installer):
         return msgspec.structs.replace(
             assembly,
@@ -141,7 +155,8 @@ def _assembly(assembly: AscendRules | None, offer: Offer, request: Request) -> A
         )
     if request.skip_parts or request.run_vendor_installer or request.vendor_patches:
         raise UsageError(
-            f"{offer.release.id} takes no --skip-part, --vendor-patch or --run-vendor-installer",
+            f"{available.release.id} takes no --skip-part, --vendor-patch or "
+            "--run-vendor-installer",
             "Leave them out.",
         )
     return None
@@ -162,8 +177,8 @@ def with_options(lock: Lock, request: Request) -> Lock:
     )
 
 
-def _repack(recipe: Repack, offer: Offer, chosen: Collection[str]) -> Repack:
-    where = (offer.release.version, offer.platform)
+def _repack(recipe: Repack, available: Availability, chosen: Collection[str]) -> Repack:
+    where = (available.release.version, available.platform)
     targets = (
         msgspec.structs.replace(
             target,
@@ -187,15 +202,19 @@ def _base_of(component: ComponentRecipe, chosen: Collection[str]) -> list[str]:
     return [name for name in component.needs_one_of if name in chosen][:1]
 
 
-def _variables(offer: Offer, chosen: Collection[str]) -> dict[str, str]:
-    release, recipe = offer.release, offer.release.recipe
-    chip = recipe.chips[offer.chip].variables if offer.chip else {}
-    own = recipe.platforms[offer.platform] | release.generation.variables | chip
-    bases = [base for name in chosen for base in _base_of(offer.components[name], chosen)]
+def _variables(available: Availability, chosen: Collection[str]) -> dict[str, str]:
+    release, recipe = available.release, available.release.recipe
+    chip = recipe.chips[available.chip].variables if available.chip else {}
+    own = recipe.platforms[available.platform] | release.era.variables | chip
+    bases = [base for name in chosen for base in _base_of(available.components[name], chosen)]
     variables = release.table.facts | version_variables(release.version) | own
     variables["spelling"] = release.table.spelling or release.version
-    variables |= {"source": offer.source, "chip": offer.chip or "", "base": "".join(bases[:1])}
-    for name, version in offer.companion_versions.items():
+    variables |= {
+        "source": available.source,
+        "chip": available.chip or "",
+        "base": "".join(bases[:1]),
+    }
+    for name, version in available.companion_versions.items():
         variables |= version_variables(version, f"{name}_")
     for name, text in (recipe.variables | own).items():
         variables[name] = expand(text, variables)
@@ -232,14 +251,17 @@ def _base(release: Release, variables: Mapping[str, str]) -> Component:
 
 
 def _component(
-    offer: Offer, name: str, chosen: Mapping[str, Choice], variables: Mapping[str, str]
+    available: Availability,
+    name: str,
+    chosen: Mapping[str, ChosenComponent],
+    variables: Mapping[str, str],
 ) -> Component:
-    recipe, component, choice = offer.release.recipe, offer.components[name], chosen[name]
+    recipe, component, choice = available.release.recipe, available.components[name], chosen[name]
     companion = component.companion is not None
     return Component(
         name=name,
         package=f"sdkpack-{name}" if companion else f"sdkpack-{recipe.name}-{name}",
-        version=offer.companion_versions.get(name, offer.release.version),
+        version=available.companion_versions.get(name, available.release.version),
         summary=component.summary,
         license=component.license or recipe.license,
         reason=choice.reason,
@@ -250,9 +272,9 @@ def _component(
         needs=(
             BASE,
             *_base_of(component, chosen),
-            *sorted(needs_of(offer, name, choice.development)),
+            *sorted(needs_of(available, name, choice.development)),
         ),
-        may_be_empty=bool(offer.suffixes),
+        may_be_empty=bool(available.suffixes),
         required=component.required,
         pkgconfig=component.pkgconfig,
         constrains=_known_specs(component.constrains, variables),

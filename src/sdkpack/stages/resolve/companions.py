@@ -11,29 +11,29 @@ from sdkpack.catalog.tables import File
 
 
 @dataclass(frozen=True)
-class Matcher:
+class CompanionMatcher:
     catalog: Catalog
     release: Release
     platform: str
     source: str
 
     def choose(
-        self, name: str, companion: Companion, wish: str | None
+        self, name: str, companion: Companion, wanted: str | None
     ) -> tuple[str, list[File]] | None:
-        """`wish` is the start of a version, or None if the user did not name the companion.
+        """`wanted` is the start of a version, or None if the user did not name the companion.
 
         One that was named may come from any source, if the usual ones do not have it.
         """
-        self._refuse_too_new(name, companion, wish or "")
-        versions = self._preferred(name, companion, wish or "")
+        self._refuse_too_new(name, companion, wanted or "")
+        versions = self._preferred(name, companion, wanted or "")
         found = self._best(companion, versions, self._usual_sources)
-        if wish is not None:
+        if wanted is not None:
             for source in self.release.recipe.other_companion_sources:
                 found = found or self._best(companion, versions, [source])
-        if wish and not found:
+        if wanted and not found:
             raise UsageError(
-                f"no {name} {wish} fits {self.release.id} ({self.platform}, from {self.source})",
-                f"Valid pairs: {'; '.join(self._pairs(name, companion, wish)) or 'none'}.",
+                f"no {name} {wanted} fits {self.release.id} ({self.platform}, from {self.source})",
+                f"Valid pairs: {'; '.join(self._pairs(name, companion, wanted)) or 'none'}.",
             )
         return found
 
@@ -67,21 +67,21 @@ class Matcher:
                 return int(text)
         return None
 
-    def _refuse_too_new(self, name: str, companion: Companion, wish: str) -> None:
+    def _refuse_too_new(self, name: str, companion: Companion, wanted: str) -> None:
         newest = self._newest_major(companion, self.release)
-        if newest is not None and version_key(wish)[:1] > (newest,):
+        if newest is not None and version_key(wanted)[:1] > (newest,):
             raise UsageError(
-                f"{self.release.id} takes {name} up to {newest}, not {wish}",
+                f"{self.release.id} takes {name} up to {newest}, not {wanted}",
                 f"Write --with {name} for the newest that it takes, or choose a later release.",
             )
 
-    def _preferred(self, name: str, companion: Companion, wish: str) -> list[str]:
+    def _preferred(self, name: str, companion: Companion, wanted: str) -> list[str]:
         """The usual version, then later ones and earlier ones, each from the nearest."""
         release, versions = self.release, self.catalog.versions(companion.table)
         own = release.old_name.companions if release.old_name else {}
         usual = own.get(name) or release.table.companions.get(name, "")
-        if wish:
-            versions = [version for version in versions if f"{version}.".startswith(f"{wish}.")]
+        if wanted:
+            versions = [version for version in versions if f"{version}.".startswith(f"{wanted}.")]
         elif limit := release.repack and release.repack.companions_before.get(name):
             versions = [v for v in versions if version_key(v) < version_key(limit)]
         if usual not in versions:
@@ -104,13 +104,12 @@ class Matcher:
                 found.append(files)
         return min(found, key=lambda files: not all(f.unattended for f in files), default=[])
 
-    def _pairs(self, name: str, companion: Companion, wish: str) -> Iterator[str]:
+    def _pairs(self, name: str, companion: Companion, wanted: str) -> Iterator[str]:
         sources = [*self._usual_sources, *self.release.recipe.other_companion_sources]
         versions = self.catalog.versions(companion.table)[::-1]
         if fitting := [v for v in versions if self._files(companion, v, self.release, sources)]:
             yield f"{self.release.id} with {name} {some(fitting, 12)}"
-        wished = self._preferred(name, companion, wish)[:1]
-        for version in wished:
+        for version in self._preferred(name, companion, wanted)[:1]:
             others = [
                 other.id
                 for other in self.catalog.releases()

@@ -8,13 +8,13 @@ from sdkpack.base.text import words
 from sdkpack.catalog import Release
 from sdkpack.catalog.recipes import PROFILES, ComponentRecipe
 from sdkpack.model import Request
-from sdkpack.stages.resolve.offer import Offer
+from sdkpack.stages.resolve.availability import Availability
 
 DEFAULT_PROFILE = "devel"
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ComponentRequest:
     profile: str | None
     named: dict[str, str]  # component: the start of a version, or ""
     unwanted: list[str]
@@ -22,16 +22,16 @@ class Wishes:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenComponent:
     reason: str
     development: bool
     named: bool = False
 
 
-def read_wishes(request: Request, release: Release) -> Wishes:
+def requested_components(request: Request, release: Release) -> ComponentRequest:
     def components(lists: Sequence[str]) -> list[str]:
         names = (name for word in words(lists) for name in release.recipe.groups.get(word, [word]))
-        return [release.generation.renames.get(name, name) for name in names]
+        return [release.era.renames.get(name, name) for name in names]
 
     asked = components(request.components)
     profiles = [profile for profile in PROFILES if profile in asked]
@@ -41,56 +41,62 @@ def read_wishes(request: Request, release: Release) -> Wishes:
     if both := named.keys() & set(unwanted):
         raise UsageError(f"{some(sorted(both))} is both asked for and left out", "Choose one.")
     profile = profiles[-1] if profiles else None if asked else DEFAULT_PROFILE
-    return Wishes(profile, named, unwanted, not asked)
+    return ComponentRequest(profile, named, unwanted, not asked)
 
 
-def needs_of(offer: Offer, name: str, development: bool) -> dict[str, str]:
-    component = offer.components[name]
+def needs_of(available: Availability, name: str, development: bool) -> dict[str, str]:
+    component = available.components[name]
     needs = component.needs | (component.development_needs if development else {})
-    known = {n: why for n, why in (needs | component.wants).items() if n in offer.components}
-    return {need: why for need, why in known.items() if need in needs or offer.has(need)}
+    known = {n: why for n, why in (needs | component.wants).items() if n in available.components}
+    return {need: why for need, why in known.items() if need in needs or available.has(need)}
 
 
-def select(offer: Offer, wishes: Wishes) -> tuple[dict[str, Choice], list[str]]:
+def select(
+    available: Availability, requested: ComponentRequest
+) -> tuple[dict[str, ChosenComponent], list[str]]:
     """The chosen components, and those of the profile that the source lacks."""
-    _check_names(offer, wishes)
-    slim = wishes.profile == "runtime" or offer.runtime_only
-    repack = offer.release.repack
-    listed = repack.components if repack and wishes.default else ()
+    _check_names(available, requested)
+    slim = requested.profile == "runtime" or available.runtime_only
+    repack = available.release.repack
+    listed = repack.components if repack and requested.default else ()
     roots = {
-        name: Choice("asked for", not slim or offer.components[name].profile != "runtime", True)
-        for name in sorted(wishes.named)
+        name: ChosenComponent(
+            "asked for", not slim or available.components[name].profile != "runtime", True
+        )
+        for name in sorted(requested.named)
     }
     lacks = []
-    for name, component in offer.components.items():
-        usual = name in listed if listed else _in_profile(component, wishes.profile)
-        if name in roots or name in wishes.unwanted or not usual:
+    for name, component in available.components.items():
+        usual = name in listed if listed else _in_profile(component, requested.profile)
+        if name in roots or name in requested.unwanted or not usual:
             continue
-        if offer.has(name):
-            where = repack.name if repack and listed else f"the profile {wishes.profile}"
-            roots[name] = Choice(f"in {where}", not slim)
-        elif component.per_chip and offer.chips_of(name):
-            raise _wrong_chip(offer, name)
+        if available.has(name):
+            where = repack.name if repack and listed else f"the profile {requested.profile}"
+            roots[name] = ChosenComponent(f"in {where}", not slim)
+        elif component.per_chip and available.chips_of(name):
+            raise _wrong_chip(available, name)
         elif not component.optional:
             lacks.append(name)
     for name, choice in list(roots.items()):
-        if not choice.named and roots.keys() & set(offer.components[name].replaced_by):
+        if not choice.named and roots.keys() & set(available.components[name].replaced_by):
             del roots[name]
-    chosen: dict[str, Choice] = {}
+    chosen: dict[str, ChosenComponent] = {}
     for name, choice in roots.items():
-        closure = _closure(offer, name, choice)
-        obstacles = [need for need in closure if need in wishes.unwanted or not offer.has(need)]
+        closure = _closure(available, name, choice)
+        obstacles = [
+            need for need in closure if need in requested.unwanted or not available.has(need)
+        ]
         if obstacles and choice.named:
-            raise _impossible(offer, name, obstacles[0], closure[obstacles[0]], wishes)
+            raise _impossible(available, name, obstacles[0], closure[obstacles[0]], requested)
         if obstacles:
             lacks.append(name)
             continue
         for need, found in closure.items():
             first = roots.get(need) or chosen.get(need) or found
             development = found.development or (need in chosen and chosen[need].development)
-            chosen[need] = Choice(first.reason, development, first.named)
+            chosen[need] = ChosenComponent(first.reason, development, first.named)
     for name in chosen:
-        if (bases := offer.components[name].needs_one_of) and not chosen.keys() & set(bases):
+        if (bases := available.components[name].needs_one_of) and not chosen.keys() & set(bases):
             raise UsageError(
                 f"{name} needs a base of its own version", f"Add one of {some(bases)}."
             )
@@ -99,12 +105,14 @@ def select(offer: Offer, wishes: Wishes) -> tuple[dict[str, Choice], list[str]]:
     return dict(sorted(chosen.items())), lacks
 
 
-def _wrong_chip(offer: Offer, name: str) -> UsageError:
+def _wrong_chip(available: Availability, name: str) -> UsageError:
     problem = (
-        f"has no {name} for the chip {offer.chip}" if offer.chip else f"needs --chip for {name}"
+        f"has no {name} for the chip {available.chip}"
+        if available.chip
+        else f"needs --chip for {name}"
     )
     return UsageError(
-        f"{offer.release.id} {problem}", f"Its chips: {some(offer.chips_of(name), 30)}."
+        f"{available.release.id} {problem}", f"Its chips: {some(available.chips_of(name), 30)}."
     )
 
 
@@ -114,49 +122,58 @@ def _in_profile(component: ComponentRecipe, profile: str | None) -> bool:
     return PROFILES.index(component.profile) <= PROFILES.index(profile)
 
 
-def _closure(offer: Offer, root: str, choice: Choice) -> dict[str, Choice]:
+def _closure(
+    available: Availability, root: str, choice: ChosenComponent
+) -> dict[str, ChosenComponent]:
     found, pending = {root: choice}, [root]
     for name in pending:
-        for need, why in needs_of(offer, name, choice.development).items():
+        for need, why in needs_of(available, name, choice.development).items():
             if need not in found:
-                found[need] = Choice(f"needed by {name} ({why})", choice.development)
+                found[need] = ChosenComponent(f"needed by {name} ({why})", choice.development)
                 pending.append(need)
     return found
 
 
-def _check_names(offer: Offer, wishes: Wishes) -> None:
-    recipe = offer.release.recipe
-    for name in (*wishes.named, *wishes.unwanted):
-        if name not in recipe.components and name not in offer.components:
+def _check_names(available: Availability, requested: ComponentRequest) -> None:
+    recipe = available.release.recipe
+    for name in (*requested.named, *requested.unwanted):
+        if name not in recipe.components and name not in available.components:
             raise UsageError(
-                f"unknown component {name!r}", suggest(name, [*offer.components, *PROFILES])
+                f"unknown component {name!r}", suggest(name, [*available.components, *PROFILES])
             )
-    for name, version in wishes.named.items():
-        if name not in offer.components:
+    for name, version in requested.named.items():
+        if name not in available.components:
             raise UsageError(
-                f"{offer.release.id} has no {name} for {offer.platform}",
-                recipe.components[name].elsewhere or f"See `sdkpack show {offer.release.id}`.",
+                f"{available.release.id} has no {name} for {available.platform}",
+                recipe.components[name].elsewhere or f"See `sdkpack show {available.release.id}`.",
             )
-        if version and not offer.components[name].companion:
+        if version and not available.components[name].companion:
             raise UsageError(
                 f"{name} has the version of the SDK", f"Write {name}, with no version."
             )
 
 
-def _impossible(offer: Offer, name: str, obstacle: str, why: Choice, wishes: Wishes) -> UsageError:
-    if obstacle not in wishes.unwanted and offer.chips_of(obstacle):
-        return _wrong_chip(offer, obstacle)
-    if obstacle in wishes.unwanted:
+def _impossible(
+    available: Availability,
+    name: str,
+    obstacle: str,
+    why: ChosenComponent,
+    requested: ComponentRequest,
+) -> UsageError:
+    if obstacle not in requested.unwanted and available.chips_of(obstacle):
+        return _wrong_chip(available, obstacle)
+    if obstacle in requested.unwanted:
         return UsageError(
             f"cannot leave out {obstacle}: it is {why.reason}", f"Keep it, or drop {name}."
         )
-    if companion := offer.components[obstacle].companion:
+    place = f"{available.release.id} on {available.platform}"
+    if companion := available.components[obstacle].companion:
         return UsageError(
-            f"the tables have no {obstacle} that fits {offer.release.id} on {offer.platform}",
+            f"the tables have no {obstacle} that fits {place}",
             f"Leave it out, or add one with `sdkpack catalog --sdk {companion.table}-VERSION`.",
         )
     return UsageError(
-        f"the source {offer.source} has no {obstacle} for {offer.release.id} on {offer.platform}"
+        f"the source {available.source} has no {obstacle} for {place}"
         + (f"; it is {why.reason}" if obstacle != name else ""),
-        f"`sdkpack show {offer.release.id}` lists the sources of each component.",
+        f"`sdkpack show {available.release.id}` lists the sources of each component.",
     )

@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sdkpack.base.errors import some
+from sdkpack.archives import within_limits
+from sdkpack.base.errors import errors_about, some
 from sdkpack.base.paths import clean_path
-from sdkpack.containers import blaming, within_limits
 from sdkpack.model import Blob, Lock, Member, Members, Reporter, SdkpackError
 from sdkpack.model.layout import BASE, AscendInstall, AscendRules
 from sdkpack.model.patterns import matches
@@ -27,9 +27,9 @@ from sdkpack.stages.layout.ascend.overlay import Folder, Overlay
 from sdkpack.stages.layout.ascend.sandbox import Bubblewrap
 from sdkpack.stages.layout.ascend.simulator import InstallSimulator
 from sdkpack.stages.layout.ascend.wheels import unpack_wheel
-from sdkpack.stages.layout.intake import Intake
-from sdkpack.stages.layout.supply import Supply
-from sdkpack.stages.layout.tree import Tree
+from sdkpack.stages.layout.builder import TreeBuilder
+from sdkpack.stages.layout.inputs import InputFile
+from sdkpack.stages.layout.reader import InputReader
 
 # Manifests and conda packages have no empty folders, and the vendor's programs expect some.
 PLACEHOLDER = ".sdkpack-keep"
@@ -37,9 +37,9 @@ PLACEHOLDER = ".sdkpack-keep"
 
 def lay_out_ascend(
     lock: Lock,
-    supplies: Mapping[str, Supply],
-    intakes: Sequence[tuple[Blob, Intake]],
-    tree: Tree,
+    files: Mapping[str, InputFile],
+    readers: Sequence[tuple[Blob, InputReader]],
+    tree: TreeBuilder,
     scratch: Path,
     reporter: Reporter,
 ) -> dict[str, str]:
@@ -50,18 +50,18 @@ def lay_out_ascend(
         job = _Installation(assembly, Overlay(contents), scratch, reporter)
         settings = assembly.sandbox if assembly.run_installer else None
         sandbox = settings and Bubblewrap(settings, scratch / "sandbox")
-        for blob, intake in intakes:
-            supply = supplies[blob.input]
+        for blob, reader in readers:
+            file = files[blob.input]
             install = assembly.inputs.get(blob.input, AscendInstall())
-            blank = Leaf(min(intake.router.components, default=BASE), blob.filename, "")
-            with blaming(supply.name):
+            blank = Leaf(min(reader.router.components, default=BASE), blob.filename, "")
+            with errors_about(file.name):
                 if sandbox:
-                    job.run(sandbox, supply, intake, install, blank)
+                    job.run(sandbox, file, reader, install, blank)
                 else:
-                    job.install(blob.input, supply, intake, install, blank)
+                    job.install(blob.input, file, reader, install, blank)
         if sandbox:
             sandbox.capture(job.overlay)
-        _stream(job.overlay, lock, {blob.filename: intake for blob, intake in intakes}, tree)
+        _stream(job.overlay, lock, {blob.filename: reader for blob, reader in readers}, tree)
     return job.facts()
 
 
@@ -79,12 +79,12 @@ class _Installation:
         self.python_has: set[str] = set()
 
     def install(
-        self, name: str, supply: Supply, intake: Intake, install: AscendInstall, blank: Leaf
+        self, name: str, file: InputFile, reader: InputReader, install: AscendInstall, blank: Leaf
     ) -> None:
         nested = NestedReader(
-            self.assembly, self.overlay.contents, blank, install.parts, intake.examine
+            self.assembly, self.overlay.contents, blank, install.parts, reader.examine
         )
-        nested.open(within_limits(supply.open_members()), name, supply.container == "zip")
+        nested.open(within_limits(file.open_members()), name, file.container == "zip")
         if nested.skipped:
             self.reporter.warn(f"leaving out {some(nested.skipped)}, as asked")
         installer = InstallSimulator(self.assembly, install, self.overlay, blank.component)
@@ -93,7 +93,7 @@ class _Installation:
         nested.parts.sort(key=self._turn)
         while nested.parts:
             part = nested.parts.pop(0)  # its own listing is not needed again
-            with blaming(part.name):
+            with errors_about(part.name):
                 if not installer.install(part) and not part.holds_others:
                     unknown.append(part.name)
         if not found_parts or unknown == [name]:
@@ -121,19 +121,19 @@ class _Installation:
     def run(
         self,
         sandbox: Bubblewrap,
-        supply: Supply,
-        intake: Intake,
+        file: InputFile,
+        reader: InputReader,
         install: AscendInstall,
         blank: Leaf,
     ) -> None:
         assert self.assembly.sandbox is not None
         self.reporter.note(f"Running {blank.blob} in a sandbox")
-        installer = supply.whole()
-        if supply.container == "zip":
+        installer = file.whole()
+        if file.container == "zip":
             installer = self.scratch / "installer.run"
-            if not _unwrap(supply.open_members(), installer):
+            if not _unwrap(file.open_members(), installer):
                 raise SdkpackError("it holds no installer", "Check that it is the right file.")
-        _look_through(supply.open_members(), supply.container == "zip", intake.examine)
+        _look_through(file.open_members(), file.container == "zip", reader.examine)
         sandbox.run(
             installer, [*self.assembly.sandbox.arguments, *filter(None, install.arguments)], blank
         )
@@ -170,7 +170,9 @@ def _look_through(
                 _look_through(inner, name.lower().endswith(".zip"), examine, f"{name}/")
 
 
-def _stream(overlay: Overlay, lock: Lock, intakes: Mapping[str, Intake], tree: Tree) -> None:
+def _stream(
+    overlay: Overlay, lock: Lock, readers: Mapping[str, InputReader], tree: TreeBuilder
+) -> None:
     # A component at a time, because each change of package ends a zstd frame.
     queues: dict[str, deque[tuple[str, Leaf | Folder]]] = defaultdict(deque)
     for item in overlay.root.leaves():
@@ -185,5 +187,5 @@ def _stream(overlay: Overlay, lock: Lock, intakes: Mapping[str, Intake], tree: T
             elif node.target:
                 tree.add_link(node.entry(path))
             else:
-                add_file = intakes[node.blob].add_file if node.blob else tree.add_file
+                add_file = readers[node.blob].add_file if node.blob else tree.add_file
                 add_file(node.entry(path), overlay.contents.chunks(node))

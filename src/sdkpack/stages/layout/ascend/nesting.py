@@ -9,8 +9,9 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sdkpack import plugins
+from sdkpack.archives import within_limits
+from sdkpack.base.errors import errors_about
 from sdkpack.base.paths import clean_path
-from sdkpack.containers import blaming, within_limits
 from sdkpack.model import ChunkReader, Extractor, IntegrityError, Member, Members, SdkpackError
 from sdkpack.model.layout import AscendRules
 from sdkpack.model.patterns import matches
@@ -100,7 +101,7 @@ class NestedReader:
         if not name and matches(own.lower(), self._assembly.skip):
             self.skipped.append(own)
         elif name or matches(own, self._wanted):
-            with blaming(own):
+            with errors_about(own):
                 self.open(members, name or own, own.lower().endswith(".zip"), (*trail, path))
 
     def _keep(

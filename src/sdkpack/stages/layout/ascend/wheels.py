@@ -7,11 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sdkpack.archives import members_of
+from sdkpack.base.errors import errors_about
 from sdkpack.base.paths import clean_path
-from sdkpack.containers import blaming, members_of
 from sdkpack.stages.layout.ascend.contents import Leaf
 from sdkpack.stages.layout.ascend.overlay import Overlay
-from sdkpack.stages.layout.intake import text_of
+from sdkpack.stages.layout.reader import text_of
 
 _PYTHON = b"#!/usr/bin/env python3"
 _LAUNCHER = "\nimport sys\nfrom {module} import {first}\nsys.exit({function}())\n"
@@ -23,7 +24,7 @@ def unpack_wheel(wheel: Leaf, folder: str, overlay: Overlay, scratch: Path) -> s
     copy, needs = scratch / "inner.whl", set()
     with copy.open("wb") as stream:
         stream.writelines(overlay.contents.chunks(wheel))
-    with blaming(wheel.member), members_of(copy) as members:
+    with errors_about(wheel.member), members_of(copy) as members:
         for member in (member for member in members if member.kind == "file"):
             name, content = clean_path(member.path), member.content
             leaf = replace(wheel, member=f"{wheel.member}/{name}", mode=member.mode)

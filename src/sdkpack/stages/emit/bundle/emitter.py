@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from sdkpack import __version__
-from sdkpack.installer.bundle import MANIFEST_MEMBER, Index
+from sdkpack.installer.bundle import MANIFEST_MEMBER, BundleIndex
 from sdkpack.model import Manifest, Plan, zstd
-from sdkpack.model.emitting import Emitter, Job, Runtime, Staged, stage_file
-from sdkpack.stages.emit.runtime import packed_runtime
-from sdkpack.stages.emit.sbom import sbom
-from sdkpack.stages.emit.volume_writer import Piece, index_rows, signatures, write_volumes
-from sdkpack.stages.emit.windows_bundle import make_windows_bundle
+from sdkpack.model.emitters import Emitter, Job, Runtime, Staged, stage_file
+from sdkpack.stages.emit.bundle.runtime import packed_runtime
+from sdkpack.stages.emit.bundle.sbom import sbom
+from sdkpack.stages.emit.bundle.volumes import Piece, index_rows, signatures, write_volumes
+from sdkpack.stages.emit.bundle.windows import make_windows_bundle
 from sdkpack.tree.manifest import LICENSE_FOLDER
 from sdkpack.tree.packages import read_info, read_licenses
 
@@ -64,7 +64,7 @@ def _make_bundle(
             for p in packages
         ),
     ]
-    index = Index(
+    index = BundleIndex(
         sdkpack=__version__,
         build_number=lock.build_number,
         members=index_rows(members),

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from sdkpack.base.errors import SdkpackError
-from sdkpack.model.reporting import Reporter
+from sdkpack.model.reporter import Reporter
 from sdkpack.model.settings import Settings
 
 T = TypeVar("T")
 # Can be pickled, needs no network, and raises only SdkpackError. It takes the number of threads.
 Work = Callable[[int], T]
-Ends = Generator[tuple[int, T | SdkpackError], None, None]
+JobResults = Generator[tuple[int, T | SdkpackError], None, None]
 
 
 class Executor(ABC):
@@ -27,5 +27,5 @@ class Executor(ABC):
         return False
 
     @abstractmethod
-    def run(self, jobs: Sequence[Work[T]]) -> Ends[T]:
+    def run(self, jobs: Sequence[Work[T]]) -> JobResults[T]:
         """Each job's number with its result or failure, as they end. Closing stops the rest."""

@@ -13,18 +13,18 @@ from sdkpack.base.files import hash_file
 from sdkpack.base.streams import hash_chunks, read_span
 from sdkpack.base.text import dump_json
 from sdkpack.base.threads import in_parallel
-from sdkpack.installer.bundle import Index
+from sdkpack.installer.bundle import BundleIndex
 from sdkpack.installer.signatures import sign
 from sdkpack.installer.volumes import (
     FORMAT,
     HEADER_BYTES,
     MAX_VOLUMES,
-    Header,
+    VolumeHeader,
     header_hash,
     volume_name,
 )
 from sdkpack.model import Manifest
-from sdkpack.model.emitting import Staged, stage_file
+from sdkpack.model.emitters import Staged, stage_file
 
 MIN_VOLUME_BYTES = 64 << 10
 # A "4 GB" stick holds less than FAT32's limit, and a DVD more than ISO 9660's.
@@ -74,7 +74,7 @@ def write_volumes(
     stem: str,
     manifest: Manifest,
     runtime: Piece,
-    index: Index,
+    index: BundleIndex,
     members: Sequence[Piece],
     work: Path,
     split: int | None,
@@ -94,7 +94,7 @@ def write_volumes(
         start = (number - 1) * share
         # A lone bundle is spared this pass: it has a runtime that can check its index.
         body = "" if (kind, count) == ("bundle", 1) else hash_chunks(_span(pieces, start, share))
-        header = Header(
+        header = VolumeHeader(
             *(manifest.platform, number, count, share, total, body),
             *(runtime.size, runtime.sha256, listed.size, listed.sha256),
         )
@@ -132,7 +132,7 @@ def _span(pieces: Sequence[Piece], start: int, size: int) -> Iterator[bytes]:
         start = max(0, start - piece.size)
 
 
-def _script(header: Header, kind: str, manifest: Manifest) -> bytes:
+def _script(header: VolumeHeader, kind: str, manifest: Manifest) -> bytes:
     # Every value is a number, a hash, or a name that the manifest's rules keep plain.
     values = {"format": FORMAT, "kind": kind, "sdk": manifest.sdk, "version": manifest.version}
     values["release"] = __version__

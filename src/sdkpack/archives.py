@@ -1,9 +1,8 @@
-"""Which extractor reads a file, and how much it may give."""
+"""Which extractor reads an archive, and how much it may give."""
 
 import html
 import re
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 from sdkpack import plugins
@@ -32,7 +31,7 @@ def web_page_title(head: bytes) -> str | None:
 
 
 def extractor_for(path: Path) -> Extractor:
-    """The extractor for `path`, by content. Call it within `blaming`."""
+    """The extractor for `path`, by content. Call it within `errors_about`."""
     with path.open("rb") as stream:
         head = stream.read(HEAD_BYTES)
     for extractor in extractors():
@@ -51,7 +50,7 @@ def extractor_for(path: Path) -> Extractor:
 
 
 def members_of(path: Path) -> closing[Members]:
-    """For a `with` statement, within `blaming`."""
+    """For a `with` statement, within `errors_about`."""
     return closing(within_limits(extractor_for(path).members(path, lambda _: None)))
 
 
@@ -66,12 +65,3 @@ def within_limits(members: Members) -> Members:
                     "No toolkit is that large. Check that it is the file you meant.",
                 )
             yield member
-
-
-@contextmanager
-def blaming(name: object) -> Iterator[None]:
-    """Put the input's name before errors that arise from reading it."""
-    try:
-        yield
-    except SdkpackError as error:
-        raise type(error)(f"{name}: {error.message}", error.hint) from error

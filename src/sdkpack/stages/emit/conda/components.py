@@ -7,9 +7,9 @@ from functools import cached_property
 from sdkpack.base.versions import version_key
 from sdkpack.model import Chunk, Entry, Manifest, Write
 from sdkpack.model.layout import BASE
-from sdkpack.stages.emit.conda_activation import declared_variables, hooks, launchers
-from sdkpack.stages.emit.packaging import Metadata, Package, Packaging, license_name
-from sdkpack.tree.manifest import MANIFEST_NAME, Part, conda_folder
+from sdkpack.stages.emit.conda.activation import declared_variables, hooks, launchers
+from sdkpack.stages.emit.conda.contents import Metadata, Package, Packaging, license_name
+from sdkpack.tree.manifest import MANIFEST_NAME, PackagedComponent, conda_folder
 
 
 class ComponentPackages(Packaging):
@@ -50,7 +50,7 @@ class ComponentPackages(Packaging):
         packages = [self._of(part.name) for part in manifest.components]
         yield self._metapackage(manifest, packages, exports)
 
-    def _metadata(self, part: Part, manifest: Manifest) -> Metadata:
+    def _metadata(self, part: PackagedComponent, manifest: Manifest) -> Metadata:
         component, package = self.components[part.name], self._of(part.name)
         depends = [self._dependency(part.name, need) for need in part.needs]
         has_library = any(row.path.endswith((".so", ".dll")) for row in package.paths)

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 
 from sdkpack.base.threads import in_parallel
 from sdkpack.model import Emitter, Entry, Job, Manifest, Staged, Write
-from sdkpack.stages.emit.component_packages import ComponentPackages
-from sdkpack.stages.emit.conda_package import CondaPackage, KeptPackage, TracedPackage
-from sdkpack.stages.emit.packaging import Package
-from sdkpack.stages.emit.repack_packages import RepackPackages
-from sdkpack.stages.emit.zstd_frames import SharedCompressor
+from sdkpack.stages.emit.conda.components import ComponentPackages
+from sdkpack.stages.emit.conda.contents import Package
+from sdkpack.stages.emit.conda.package import CondaPackage, ReusedPackage, TracedPackage
+from sdkpack.stages.emit.conda.repacks import RepackPackages
+from sdkpack.stages.emit.conda.zstd_frames import SharedCompressor
 
 
 class PackagesEmitter(Emitter):
@@ -36,7 +36,7 @@ class CondaEmitter(PackagesEmitter):
         self._compressor = SharedCompressor(job.lock.compression, job.jobs)
 
     def new_package(self, name: str, version: str) -> Package:
-        kind = KeptPackage if name in self.job.kept else CondaPackage
+        kind = ReusedPackage if name in self.job.kept else CondaPackage
         return kind(self.job, self._compressor, name, version)
 
     def finish(self, manifest: Manifest) -> list[Staged]:

@@ -1,13 +1,19 @@
-"""What an input gave to the tree. With it, a later build need not read that input."""
+"""The inputs as the layout stage gets them, and the listing that it keeps of each."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
 
 import msgspec
 
-from sdkpack.model import Entry
+from sdkpack.model import Entry, Members
+from sdkpack.stages.layout.builder import TreeBuilder
 from sdkpack.stages.layout.elf import Elf
-from sdkpack.stages.layout.tree import Tree
 
 
-class Reading(msgspec.Struct):
+class InputListing(msgspec.Struct):
+    """What an input gave to the tree. With it, a later build need not read that input."""
+
     entries: list[Entry] = []
     elves: dict[str, Elf] = {}
     contents: dict[str, bytes] = {}  # of the base component's files, which every build packs anew
@@ -22,7 +28,7 @@ class Reading(msgspec.Struct):
             e.component for e in self.entries if e.kind == "file" and e.path not in self.contents
         }
 
-    def replay(self, tree: Tree) -> None:
+    def replay(self, tree: TreeBuilder) -> None:
         for entry in self.entries:
             if entry.kind == "link":
                 tree.add_link(entry)
@@ -30,3 +36,16 @@ class Reading(msgspec.Struct):
                 tree.add_file(entry, [self.contents[entry.path]])
             else:
                 tree.add_unread(entry, self.elves.get(entry.path))
+
+
+@dataclasses.dataclass(frozen=True)
+class InputFile:
+    """One input, ready to be read as often as needed."""
+
+    name: str  # as the user knows it
+    whole: Callable[[], Path]  # waits for a file that is still arriving
+    size: int  # as far as it is known
+    container: str
+    open_members: Callable[[], Members]
+    slow: bool = False
+    listing: InputListing | None = None  # stands in for reading it

@@ -33,7 +33,7 @@ class _Sinks(Sink):
             sink.link(entry)
 
 
-class Tree:
+class TreeBuilder:
     def __init__(self, sinks: Sequence[Sink], windows: WindowsNames | None) -> None:
         self._sink, self._windows = sinks[0] if len(sinks) == 1 else _Sinks(sinks), windows
         self.entries: dict[str, Entry] = {}

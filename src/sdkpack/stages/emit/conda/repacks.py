@@ -5,9 +5,15 @@ from contextlib import AbstractContextManager, nullcontext
 
 from sdkpack.base.versions import version_key
 from sdkpack.model import Entry, Job, Manifest, Write
-from sdkpack.model.repack import Target
-from sdkpack.stages.emit.packaging import Metadata, NewPackage, Package, Packaging, license_name
-from sdkpack.stages.emit.repacking import Repacker, fanned_out
+from sdkpack.model.repack import RepackTarget
+from sdkpack.stages.emit.conda.contents import (
+    Metadata,
+    NewPackage,
+    Package,
+    Packaging,
+    license_name,
+)
+from sdkpack.stages.emit.repacks import Repacker, fanned_out
 
 
 class RepackPackages(Packaging):
@@ -15,7 +21,7 @@ class RepackPackages(Packaging):
         super().__init__(job, new_package)
         self._repacker = Repacker(job.lock)
 
-    def _of(self, target: Target) -> Package:
+    def _of(self, target: RepackTarget) -> Package:
         companion = self.components.get(target.companion or "")
         return self.package(target.name, companion.version if companion else self.job.lock.version)
 
@@ -44,7 +50,7 @@ class RepackPackages(Packaging):
             self._of(target).close(self._metadata(target, manifest))
             yield self._of(target)
 
-    def _metadata(self, target: Target, manifest: Manifest) -> Metadata:
+    def _metadata(self, target: RepackTarget, manifest: Manifest) -> Metadata:
         parts = [p for p in manifest.components if self._repacker.target_of(p.name) is target]
         glibc = max((part.glibc for part in parts), key=version_key)
         return Metadata(

@@ -11,12 +11,12 @@ from sdkpack.base.errors import UsageError
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer import deltas
-from sdkpack.installer.bundle import Bundle, Change, Index
+from sdkpack.installer.bundle import Bundle, BundleIndex, Change
 from sdkpack.model import Entry, Manifest
-from sdkpack.model.emitting import Staged
-from sdkpack.stages.emit.bundle import manifest_piece
+from sdkpack.model.emitters import Staged
+from sdkpack.stages.emit.bundle.emitter import manifest_piece
+from sdkpack.stages.emit.bundle.volumes import Piece, index_rows, write_volumes
 from sdkpack.stages.emit.compressors import ZSTD_LEVELS, Zstd
-from sdkpack.stages.emit.volume_writer import Piece, index_rows, write_volumes
 from sdkpack.tree.manifest import parse_manifest
 
 _COMPRESSION = "small"  # a patch is made once, and carried over the worst links
@@ -48,7 +48,7 @@ def make_patch(
 
     packed = dict(zip(changed, in_parallel(pack, changed, _THREADS), strict=True))
     members = [manifest_piece(new.manifest_bytes), *(piece for _, piece in packed.values())]
-    index = Index(
+    index = BundleIndex(
         sdkpack=__version__,
         build_number=new.index.build_number,
         members=index_rows(members),

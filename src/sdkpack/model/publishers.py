@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from sdkpack.base.errors import SdkpackError
-from sdkpack.model.reporting import Advance, Reporter
+from sdkpack.model.reporter import Advance, Reporter
 from sdkpack.model.settings import Settings
 
 Rows = dict[str, dict[str, Any]]  # of a channel's index, by file name

@@ -14,8 +14,8 @@ import msgspec
 from sdkpack.base.files import hash_file
 from sdkpack.base.text import dump_json
 from sdkpack.model import Artifact, Job, Manifest, Staged, Write
-from sdkpack.stages.emit.conda import PackagesEmitter
-from sdkpack.stages.emit.packaging import Metadata, Package
+from sdkpack.stages.emit.conda.contents import Metadata, Package
+from sdkpack.stages.emit.conda.emitter import PackagesEmitter
 from sdkpack.tree.writer import TreeWriter
 
 PATHS_NAME = "paths.json"

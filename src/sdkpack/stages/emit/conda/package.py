@@ -15,11 +15,11 @@ import msgspec
 from sdkpack.base.streams import read_span, sha256_and_md5
 from sdkpack.base.text import dump_json
 from sdkpack.model import Artifact, Job, Staged, Write, stage_file, zstd
-from sdkpack.model.reusing import ChangedError
-from sdkpack.stages.emit.packaging import Metadata, Package
+from sdkpack.model.emitters import ChangedError
+from sdkpack.stages.emit.conda.contents import Metadata, Package
+from sdkpack.stages.emit.conda.zstd_frames import Frame, SharedCompressor
 from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.stages.emit.zip_writer import ZipWriter
-from sdkpack.stages.emit.zstd_frames import Frame, SharedCompressor
 from sdkpack.tree.channel import CHANNEL_FOLDER
 
 # Solvers break ties by the newest. sdkpack 0.1, whose packages pixi cannot read, dated them 2020.
@@ -57,7 +57,7 @@ class TracedPackage(Package):
         return f"{CHANNEL_FOLDER}/{self.job.lock.platform}/{self.stem}.conda"
 
 
-class KeptPackage(TracedPackage):
+class ReusedPackage(TracedPackage):
     """An earlier build's file, if the same goes in."""
 
     def file(self, path: str, mode: int, size: int) -> AbstractContextManager[Write]:

@@ -15,17 +15,17 @@ from sdkpack.model import Blob, Chunk, Entry, IntegrityError, Lock, Member, Memb
 from sdkpack.model.layout import BASE
 from sdkpack.model.patterns import matches
 from sdkpack.model.platforms import ELF_MACHINES
+from sdkpack.stages.layout.builder import RECIPE_HINT, TreeBuilder
 from sdkpack.stages.layout.elf import Elf
-from sdkpack.stages.layout.reading import Reading
+from sdkpack.stages.layout.inputs import InputListing
 from sdkpack.stages.layout.router import Place, Router
-from sdkpack.stages.layout.tree import RECIPE_HINT, Tree
 from sdkpack.tree.writer import normal_mode
 
 MAX_TEXT_BYTES = 8 << 20  # licences, and files that rules edit or read
 
 
-class Intake:
-    def __init__(self, lock: Lock, blob: Blob, tree: Tree, scratch: Path) -> None:
+class InputReader:
+    def __init__(self, lock: Lock, blob: Blob, tree: TreeBuilder, scratch: Path) -> None:
         self._lock, self._blob, self._tree, self._scratch = lock, blob, tree, scratch
         # Inner installers' names are guesswork, which must not overrule a hash.
         evidence = () if lock.layout.assembly and blob.pinned else lock.layout.evidence
@@ -43,7 +43,7 @@ class Intake:
         self._links: dict[str, str] = {}
         self._links_to_copy: list[str] = []  # a tree for Windows has no links
         self.router = Router(lock, blob.input)
-        self.reading = Reading()
+        self.listing = InputListing()
 
     def needs_content(self, member: Member) -> bool:
         name = clean_path(member.path)
@@ -66,19 +66,19 @@ class Intake:
             return member
         member = self._weigh_evidence(member, name)
         if matches(name, self._lock.layout.licenses):
-            self.reading.licenses[name] = text_of(member)
-            return dataclasses.replace(member, content=[self.reading.licenses[name]])
+            self.listing.licenses[name] = text_of(member)
+            return dataclasses.replace(member, content=[self.listing.licenses[name]])
         return member
 
     def _take(self, member: Member, name: str) -> None:
         if member.kind == "folder" or not name:
             return
-        self.reading.outline.add("/".join(name.split("/")[:2]))
+        self.listing.outline.add("/".join(name.split("/")[:2]))
         member = self._weigh_evidence(member, name)
         if member.kind == "link":
             self._links[name] = member.target
         if member.kind == "file" and matches(name, self._lock.layout.licenses):
-            self.reading.licenses[name] = text_of(member)
+            self.listing.licenses[name] = text_of(member)
         elif (place := self.router.wanted(name)) is None:
             return
         elif member.kind == "file":
@@ -91,7 +91,7 @@ class Intake:
             link = Entry(place.path, place.component, "link", 0o777, target=target)
             link = dataclasses.replace(link, blob=self._blob.filename, member=name)
             self._tree.add_link(link)
-            self.reading.entries.append(link)
+            self.listing.entries.append(link)
         elif member.kind == "hardlink":
             self._hard_links[clean_path(member.target)].append(name)
         else:
@@ -101,17 +101,17 @@ class Intake:
         if matches(entry.path, self._texts):
             entry, content = self._edited(entry, content)
         if entry.component == BASE and entry.size <= MAX_TEXT_BYTES:
-            self.reading.contents[entry.path] = b"".join(content)
-            content = [self.reading.contents[entry.path]]
+            self.listing.contents[entry.path] = b"".join(content)
+            content = [self.listing.contents[entry.path]]
         self._tree.add_file(entry, content)
         if (taken := self._tree.entries.get(entry.path)) is None:
             return
         # The path may have an earlier owner, whose content is the same.
         is_ours = taken.member == entry.member and taken.blob == entry.blob
-        self.reading.entries.append(taken if is_ours else entry.hashed(taken.sha256))
+        self.listing.entries.append(taken if is_ours else entry.hashed(taken.sha256))
         if elf := self._tree.elves.get(entry.path):
             self._check_machine(entry, elf)
-            self.reading.elves[entry.path] = elf
+            self.listing.elves[entry.path] = elf
 
     def _place_file(self, member: Member, name: str, place: Place) -> None:
         mode, blob = normal_mode(member.mode), self._blob.filename
@@ -128,7 +128,7 @@ class Intake:
                 text, count = re.subn(pattern, replacement.replace(b"\\", rb"\\"), text)
                 reasons += [edit.why] if count else []
         if any(entry.path == file.path for file in layout.path_files):
-            self.reading.path_files[entry.path] = text
+            self.listing.path_files[entry.path] = text
         return dataclasses.replace(entry, size=len(text), edit="; ".join(reasons)), [text]
 
     def _check_machine(self, entry: Entry, elf: Elf) -> None:

@@ -8,7 +8,7 @@ from sdkpack.base.text import dump_json
 from sdkpack.installer.volumes import MAX_VOLUMES
 from sdkpack.installer.windows_bundle import FORMAT, INDEX_NAME
 from sdkpack.model import Job, Manifest, Staged, UsageError, stage_file
-from sdkpack.stages.emit.sbom import sbom
+from sdkpack.stages.emit.bundle.sbom import sbom
 from sdkpack.stages.emit.zip_writer import ZipWriter
 
 _ROOM_PER_PART = 200  # its row in the index

@@ -11,7 +11,6 @@ from sdkpack.base.files import hash_file
 from sdkpack.model.lock import Lock
 from sdkpack.model.members import Sink, Write
 from sdkpack.model.plan import Artifact, Plan
-from sdkpack.model.reusing import Kept
 from sdkpack.tree.manifest import Entry, Manifest
 
 
@@ -35,6 +34,19 @@ class Runtime:
 
 
 @dataclass(frozen=True)
+class PreviousPackage:
+    """An earlier build's package that is expected to come out the same."""
+
+    path: Path
+    sha256: str
+    trace: str  # a hash of all that went into it
+
+
+class ChangedError(Exception):
+    """A kept package would have come out otherwise, and its files have gone by."""
+
+
+@dataclass(frozen=True)
 class Job:
     plan: Plan
     work: Path  # private, and on the same disk as the output folder
@@ -42,7 +54,7 @@ class Job:
     cleanup: ExitStack
     runtime: Runtime | None = None
     staged: dict[str, list[Staged]] = field(default_factory=dict)  # by format, as they finish
-    kept: Mapping[str, Kept] = field(default_factory=dict)  # by package
+    kept: Mapping[str, PreviousPackage] = field(default_factory=dict)  # by package
 
     @property
     def lock(self) -> Lock:

@@ -5,10 +5,10 @@ from concurrent.futures import wait
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from sdkpack.base.text import redact
 from sdkpack.base.threads import in_background, in_parallel
 from sdkpack.model import Blob
 from sdkpack.model.sources import Remote
-from sdkpack.network.redact import redact
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.locations import locations, source_of
 from sdkpack.store.cache import Cache
@@ -18,7 +18,7 @@ _PROBE_DEADLINE_S = 8
 _QUESTIONS_AT_ONCE = 4
 
 
-class Reach:
+class Reachability:
     """Asks each question once."""
 
     def __init__(self, cache: Cache, settings: Settings) -> None:

@@ -9,7 +9,7 @@ from sdkpack import __version__
 from sdkpack.base.text import dump_json
 from sdkpack.model import Lock, Manifest
 
-Package = tuple[Mapping[str, Any], str]  # a conda package's index.json, and its sha256
+DescribedPackage = tuple[Mapping[str, Any], str]  # a conda package's index.json, and its sha256
 
 
 def _hashes(sha256: str) -> list[dict[str, str]]:
@@ -21,7 +21,7 @@ def _named(kind: str, name: str, version: str, license: str) -> dict[str, Any]:
     return {"type": kind, "bom-ref": name, "name": name, "version": version, "licenses": licenses}
 
 
-def _component(package: Package, kind: str = "library") -> dict[str, Any]:
+def _component(package: DescribedPackage, kind: str = "library") -> dict[str, Any]:
     index, sha256 = package
     name, version, build = (quote(index[key]) for key in ("name", "version", "build"))
     return _named(kind, index["name"], index["version"], index.get("license", "")) | {
@@ -31,7 +31,10 @@ def _component(package: Package, kind: str = "library") -> dict[str, Any]:
 
 
 def sbom(
-    lock: Lock, manifest: Manifest, packages: Mapping[str, Package], runtime: Sequence[Package]
+    lock: Lock,
+    manifest: Manifest,
+    packages: Mapping[str, DescribedPackage],
+    runtime: Sequence[DescribedPackage],
 ) -> bytes:
     """`packages` is keyed by name, and empty if none is carried.
 

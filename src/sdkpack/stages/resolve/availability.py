@@ -1,23 +1,21 @@
-"""What one source offers of one release on one platform."""
+"""Which releases and sources a request can mean, and what each source has on a platform."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sdkpack.base.errors import UsageError, some, suggest
 from sdkpack.base.versions import version_key
-from sdkpack.catalog import Catalog, Release
+from sdkpack.catalog import Catalog, Release, is_for_chip
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
 from sdkpack.model.layout import Rule
 from sdkpack.model.patterns import matches
-from sdkpack.stages.resolve.chips import is_for
-from sdkpack.stages.resolve.companions import Matcher
-from sdkpack.stages.resolve.packages import package_components
-from sdkpack.stages.resolve.rules import rules_for
+from sdkpack.stages.resolve.companions import CompanionMatcher
+from sdkpack.stages.resolve.rules import package_components, rules_for
 
 
 @dataclass(frozen=True)
-class Offer:
+class Availability:
     release: Release
     platform: str
     source: str
@@ -39,7 +37,7 @@ class Offer:
         return [
             c
             for c in self.release.recipe.chips
-            if any(is_for(file, c, self.release) for file in files)
+            if any(is_for_chip(file, c, self.release) for file in files)
         ]
 
     @property
@@ -73,17 +71,17 @@ def platforms_of(release: Release) -> list[str]:
     return sorted({file.platform for file in release.table.files} & set(release.recipe.platforms))
 
 
-def make_offer(
+def availability_of(
     catalog: Catalog,
     release: Release,
     platform: str,
     source: str,
-    wishes: Mapping[str, str] | None = None,
+    requested: Mapping[str, str] | None = None,
     chip: str | None = None,
-) -> Offer:
-    """`wishes` maps each named component to the start of a version, if the user gave one.
+) -> Availability:
+    """`requested` maps each named component to the start of a version, if the user gave one.
 
-    With wishes, companions that come only on request are looked up only if they are named.
+    With that, companions that come only on request are looked up only if they are named.
     """
     recipe, sources = release.recipe, sources_of(release, platform)
     if source not in recipe.sources:
@@ -98,24 +96,54 @@ def make_offer(
     components = {
         name: component
         for name, component in recipe.components.items()
-        if component.applies(release.version, platform) and name not in release.generation.renames
+        if component.applies(release.version, platform) and name not in release.era.renames
     }
     every_file, versions = release.table.find(source, platform), {}
-    files = [file for file in every_file if is_for(file, chip, release)]
+    files = [file for file in every_file if is_for_chip(file, chip, release)]
     if own := recipe.sources[source].components:
         components = {name: item for name, item in components.items() if name in own}
     if suffixes := recipe.sources[source].package_suffixes:
         components = package_components(files, components, suffixes)
     inputs = list(dict.fromkeys(file.input for file in every_file))
-    matcher = Matcher(catalog, release, platform, source)
+    matcher = CompanionMatcher(catalog, release, platform, source)
     for name, component in components.items():
-        unasked = component.on_request and wishes is not None and name not in wishes
+        unasked = component.on_request and requested is not None and name not in requested
         if not component.companion or unasked:
             continue
-        # For `show`, which has no wishes, all that could be asked for is looked up.
-        wish = "" if wishes is None and component.on_request else (wishes or {}).get(name)
-        if found := matcher.choose(name, component.companion, wish):
+        # For `show`, which names none, all that could be asked for is looked up.
+        wanted = "" if requested is None and component.on_request else (requested or {}).get(name)
+        if found := matcher.choose(name, component.companion, wanted):
             versions[name] = found[0]
             files += found[1]
     rules = rules_for(release, platform, source, inputs, list(versions))
-    return Offer(release, platform, source, components, files, rules, versions, chip)
+    return Availability(release, platform, source, components, files, rules, versions, chip)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    release: Release
+    source: str
+    degraded: bool = False
+    is_fallback: bool = False  # not the vendor's own download, and not what the user named
+
+
+def newest_pinned(releases: Sequence[Release], platform: str, source: str) -> Release | None:
+    """Of the releases that have this source, the newest that is pinned by SHA-256."""
+    having = [release for release in releases if release.table.find(source, platform)]
+    pinned = (r for r in having if any(f.blob.pinned for f in r.table.find(source, platform)))
+    return next(pinned, having[0] if having else None)
+
+
+def candidates_for(
+    releases: Sequence[Release], platform: str, source: str, names: bool
+) -> list[Candidate]:
+    """Never empty. `names` says that components were listed by name, with no profile."""
+    recipe = releases[0].recipe
+    usual = (recipe.auto_for_names if names else ()) or recipe.auto or tuple(recipe.sources)
+    fallbacks = (*recipe.fallback, *recipe.full_fallback)
+    sources = [*usual, *fallbacks] if source == "auto" else [source]
+    found = [(release, s) for s in sources if (release := newest_pinned(releases, platform, s))]
+    if not found:  # resolving this one tells the user why
+        return [Candidate(releases[0], sources[0])]
+    later = (Candidate(r, s, s in recipe.fallback, s in fallbacks) for r, s in found[1:])
+    return [Candidate(*found[0]), *later]

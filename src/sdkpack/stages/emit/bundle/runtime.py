@@ -10,7 +10,7 @@ from pathlib import Path
 
 import sdkpack
 from sdkpack.model import SdkpackError
-from sdkpack.model.emitting import Runtime
+from sdkpack.model.emitters import Runtime
 from sdkpack.stages.emit.compressors import Gzip
 from sdkpack.stages.emit.tar_writer import TarWriter
 from sdkpack.tree.packages import content_of, open_part, read_info

@@ -9,7 +9,7 @@ from pathlib import Path
 from sdkpack.base.paths import clean_path, follow
 from sdkpack.model import Entry, Lock, Manifest, SdkpackError, Write, read_chunks
 from sdkpack.model.patterns import below, matches
-from sdkpack.model.repack import Target
+from sdkpack.model.repack import RepackTarget
 
 
 class Repacker:
@@ -20,7 +20,7 @@ class Repacker:
         self._from_conda = {blob.filename for blob in lock.blobs if _is_conda(blob.filename)}
         self._owners: dict[tuple[str, str], str] = {}
 
-    def target_of(self, component: str) -> Target:
+    def target_of(self, component: str) -> RepackTarget:
         return self._claimed.get(component) or self._claimed[None]
 
     def paths(self, entry: Entry) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from sdkpack.base.errors import some
 from sdkpack.model import Emitter, IntegrityError, Manifest, Plan, SdkpackError, Staged, stage_file
 from sdkpack.stages.emit.compressors import ZSTD_LEVELS
-from sdkpack.stages.emit.recipe import PATHS_NAME
+from sdkpack.stages.emit.conda.recipe import PATHS_NAME
 from sdkpack.tree.channel import CHANNEL_FOLDER, index_channel
 from sdkpack.tree.packages import read_info
 

@@ -11,7 +11,7 @@ WHEELS_SOURCE = "wheels"
 
 
 @dataclass(frozen=True)
-class Addition:
+class TableUpdate:
     product: str
     version: str
     files: list[File]

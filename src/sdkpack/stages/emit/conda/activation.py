@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from sdkpack.base.paths import follow, is_windows
 from sdkpack.base.text import dump_json
 from sdkpack.model import Entry, Manifest
-from sdkpack.stages.emit.packaging import PREFIX_PLACEHOLDER
+from sdkpack.stages.emit.conda.contents import PREFIX_PLACEHOLDER
 from sdkpack.tree.activation import SHELLS, windows
 from sdkpack.tree.activation.csh import Csh
 from sdkpack.tree.activation.variables import assigned_variables

@@ -1,0 +1,1 @@
+"""Self-installing bundles for Linux and Windows, and patches between bundles."""

@@ -1,0 +1,1 @@
+"""conda packages: written by sdkpack, exported as a recipe, or built by conda-build."""
