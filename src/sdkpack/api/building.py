@@ -22,6 +22,7 @@ from sdkpack.model.lock import read_lock
 from sdkpack.model.plan import BUNDLE
 from sdkpack.settings import Settings
 from sdkpack.stages import emit
+from sdkpack.stages.emit.commit import commit, update_index, write_lock
 from sdkpack.stages.fetch import fetch as fetch_blobs
 from sdkpack.stages.fetch.channel_index import pin_by_name
 from sdkpack.store import memos
@@ -86,7 +87,7 @@ def fetch(
         files |= fetch_runtime(lock.runtime, lock.platform, site) if chosen.needs_runtime else {}
     except NoRuntimeError as error:
         skipped = _skip_bundle(error, site)
-    return Fetched(lock, emit.write_lock(lock, Path(request.out).absolute()), files, skipped)
+    return Fetched(lock, write_lock(lock, Path(request.out).absolute()), files, skipped)
 
 
 def build(
@@ -123,7 +124,7 @@ def decide(request: Request, site: Site) -> Build | Task:
             skipped = _skip_bundle(error, site)
             earlier = _earlier_build(chosen, out, site)
     if earlier:
-        emit.update_index(earlier.artifacts, out)
+        update_index(earlier.artifacts, out)
         return dataclasses.replace(earlier, skipped=skipped)
     licenses = some(sorted({component.license for component in chosen.lock.components}))
     site.reporter.note(f"Building {chosen.lock.title}. The vendor's terms apply: {licenses}")
@@ -143,8 +144,8 @@ def carry_out(task: Task, site: Site) -> Build:
         if made is None:
             task = with_inputs(task, site)
             made = make(task, work, site)
-        lock_path = emit.write_lock(task.plan.lock, task.out)
-        artifacts = emit.commit(made, task.out, site.reporter)
+        lock_path = write_lock(task.plan.lock, task.out)
+        artifacts = commit(made, task.out, site.reporter)
     paths = [lock_path, *(item.path for item in artifacts)]
     memo = msgspec.to_builtins((lock_path, artifacts), enc_hook=str)
     memos.remember(site.cache, task.memo_key, memo, paths, memos.fingerprint(paths))

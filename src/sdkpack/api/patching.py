@@ -10,9 +10,9 @@ from sdkpack.base.workspace import workspace
 from sdkpack.installer.bundle import Bundle, open_bundle
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.model import Artifact, Reporter, UsageError
-from sdkpack.stages import emit
 from sdkpack.stages.emit.bundle.patch import make_patch
 from sdkpack.stages.emit.bundle.volumes import signatures, volume_size
+from sdkpack.stages.emit.commit import commit
 from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, find_tree, parse_manifest
 
 
@@ -49,7 +49,7 @@ def diff(
             named = dataclasses.replace(staged[0].artifact, path=Path(output.name))
             staged = [dataclasses.replace(staged[0], artifact=named)]
         staged += signatures(staged, Path(sign)) if sign else []
-        return emit.commit(staged, output.parent, Reporter())
+        return commit(staged, output.parent, Reporter())
 
 
 def _manifest_bytes(path: Path) -> bytes:

@@ -183,9 +183,9 @@ def _from_lock(request: Request, path: Path, site: Site) -> Lock:
         "--skip-part": request.skip_parts,
         "--cuda_path": request.repack and request.repack != (lock.repack and lock.repack.name),
     }
-    if candidates_for := [option for option, clash in clashes.items() if clash]:
+    if options := [option for option, clash in clashes.items() if clash]:
         raise UsageError(
-            f"{some(candidates_for)} would change what {path} fixes: {lock.title}",
+            f"{some(options)} would change what {path} fixes: {lock.title}",
             "Leave out the option, or --lock.",
         )
     if lock.zstd != zstd.zstd_version:
