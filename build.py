@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Runs sdkpack from this checkout, preparing `.venv` on first use.
 
-    python build.py --sdk cu118     anything that the `sdkpack` command takes
-    python build.py --self-test     the tests; further arguments go to pytest
+    python build.py --sdk cu118          anything that the `sdkpack` command takes
+    python build.py --self-test          the quick tests; further arguments go to pytest
+    python build.py --self-test --all    all that CI runs; --slow adds the multi-gigabyte tests
 
 Old Pythons must be able to parse this file, so that they get a clear message.
 """
@@ -14,6 +15,7 @@ import sys
 ROOT = os.path.dirname(os.path.realpath(__file__))
 VENV = os.path.join(ROOT, ".venv")
 PYTHON = os.path.join(VENV, "Scripts/python.exe" if os.name == "nt" else "bin/python")
+EXTRAS = ("", "test", "dev")  # each holds those before it
 
 
 def fail(message: str) -> None:
@@ -62,7 +64,7 @@ def install(extra: str) -> None:
             "is the network, set PIP_NO_INDEX=1 and PIP_FIND_LINKS to a folder of wheels "
             "(see docs/offline.md)."
         )
-    for name in {"", extra}:
+    for name in EXTRAS[: EXTRAS.index(extra) + 1]:
         with open(stamp_path(name), "w") as stream:
             stream.write(wanted_stamp())
 
@@ -98,7 +100,9 @@ def main() -> None:
         # `python -m build` found this file in place of the packaging tool.
         run([sys.executable, "-P", "-m", "build", *arguments])
     testing = arguments[:1] == ["--self-test"]
-    extra = "dev" if testing else ""
+    extra = ""
+    if testing:
+        extra = "dev" if "--all" in arguments or "--slow" in arguments else "test"
     if not is_ready(extra):
         prepare(extra)
     if testing:

@@ -1,39 +1,55 @@
 import compileall
-import json
 import os
+import runpy
 import shutil
 import signal
 import socket
-import subprocess
-import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from harness import default_work
 from hypothesis import settings
 from support import standins
+from support.cli import Cli
 from support.programs import REPOSITORY, CondaClient, run
 from support.released import released_command
 from support.servers import Server
 from support.windows import Wine
 
-VENDOR_HOSTS = (
-    "developer.download.nvidia.com",
-    "developer.nvidia.com",
-    "packages.nvidia.com",
-    "ascend-repo.",
-    "repo.radeon.com",
-    "repo.amd.com",
-)
-
 # A shell's background job inherits an ignored SIGINT, and would pass that on to sdkpack.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_path(str(REPOSITORY / "tests/support/guard/sitecustomize.py"))
+
+# A test that uses one of these takes a conda client, a daemon, a large download or much time.
+FULL_TIER_FIXTURES = {
+    "bundler",
+    "client",
+    "clone",
+    "minio",
+    "podman",
+    "real",
+    "released",
+    "shared_real",
+    "shim",
+    "wine",
+}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the multi-gigabyte tests")
+    parser.addoption("--all", action="store_true", help="all that CI runs, not just the quick tier")
+    parser.addoption("--slow", action="store_true", help="--all, and the multi-gigabyte tests")
+
+
+def runs_all(config):
+    return config.getoption("--all") or config.getoption("--slow")
+
+
+def pytest_configure(config):
+    standins.prefer_real_programs = runs_all(config)
 
 
 def pytest_sessionstart(session):
@@ -44,9 +60,27 @@ def pytest_sessionstart(session):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[item for item in items if "slow" in item.keywords])
-        items[:] = [item for item in items if "slow" not in item.keywords]
+    def is_wanted(item):
+        if item.get_closest_marker("slow"):
+            return config.getoption("--slow")
+        is_full = item.get_closest_marker("full") or FULL_TIER_FIXTURES & set(item.fixturenames)
+        return runs_all(config) or not is_full
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    say = terminalreporter.write_line
+    skipped = terminalreporter.stats.get("skipped", ())
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    if reasons:
+        terminalreporter.section("skipped")
+        for reason, count in reasons.most_common():
+            say(f"{count:4}  {reason}")
+        say("To run them, supply what is named. As root on Debian, `bash .ci/run` installs it all.")
+    if not runs_all(config):
+        say("This was the quick tier. `python build.py --self-test --all` runs all that CI does.")
 
 
 @pytest.fixture(scope="session")
@@ -55,70 +89,6 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
-
-
-class Cli:
-    """Runs sdkpack in a folder of its own, with every https URL mirrored to a closed port."""
-
-    def __init__(self, folder, closed_port):
-        self.folder, self.dist, self.cache = folder, folder / "dist", folder / "cache"
-        self.command = [sys.executable, "-m", "sdkpack"]
-        # Leaves the package registries within reach.
-        self.registries = {
-            "SDKPACK_MIRROR": " ".join(f"https://{host}={closed_port}" for host in VENDOR_HOSTS),
-            "CONDA_CHANNEL_ALIAS": os.environ.get("CONDA_CHANNEL_ALIAS"),
-        }
-        self.env = {
-            k: v for k, v in os.environ.items() if not k.startswith(("SDKPACK_", "AWS_"))
-        } | {
-            "SDKPACK_MIRROR": f"https://={closed_port} debian={closed_port}",
-            "SDKPACK_CACHE": str(self.cache),
-            "SDKPACK_RETRIES": "2",
-            "SDKPACK_CONFIG": os.devnull,
-            "CONDA_CHANNEL_ALIAS": closed_port,
-            "PYTHONPATH": str(Path(__file__).parent / "support/guard"),
-            "no_proxy": "127.0.0.1",
-            "SDKPACK_EXECUTOR": "local",
-            "AWS_ENDPOINT_URL": closed_port,
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
-
-    def start(self, *arguments, env=(), prefix=(), **options):
-        variables = {k: str(v) for k, v in (self.env | dict(env)).items() if v is not None}
-        return subprocess.Popen(
-            [*prefix, *self.command, *map(str, arguments)],
-            **{"cwd": self.folder, **options},
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-
-    def finish(self, process, status=0):
-        out, err = process.communicate(timeout=1500)
-        assert process.returncode == status, f"{out}\n{err}"
-        assert "Traceback" not in err and "a bug in sdkpack" not in err, err
-        return subprocess.CompletedProcess(process.args, status, out, err)
-
-    def __call__(self, *arguments, status=0, **options):
-        return self.finish(self.start(*arguments, **options), status)
-
-    def json(self, *arguments, **options):
-        return json.loads(self(*arguments, "--json", **options).stdout)
-
-    def tree(self, *arguments, **options):
-        return Path(self.json(*arguments, "--format", "tree", **options)["artifacts"][0]["path"])
-
-    def refuses(self, status, *arguments, **options):
-        """The error message of a run that must fail and leave no output."""
-        message = self(*arguments, status=status, **options).stderr
-        assert message.count("error: ") == 1
-        assert not self.dist.exists()
-        return message[message.index("error: ") :]
-
-    def cached(self):
-        return sorted(path.name for path in self.cache.glob("blobs/*"))
 
 
 @pytest.fixture
@@ -224,7 +194,10 @@ def client(request, tmp_path):
 @pytest.fixture(scope="session")
 def samples():
     """The folder of vendors' real manifests and pin tables."""
-    return Path(os.environ.get("SDKPACK_TEST_SAMPLES") or pytest.skip("no SDKPACK_TEST_SAMPLES"))
+    return Path(
+        os.environ.get("SDKPACK_TEST_SAMPLES")
+        or pytest.skip("SDKPACK_TEST_SAMPLES names no folder of vendors' manifests")
+    )
 
 
 @pytest.fixture
@@ -232,6 +205,12 @@ def real(cli):
     """Reaches the package registries, and keeps downloads between test runs."""
     cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **cli.registries}
     return cli
+
+
+@pytest.fixture(scope="module")
+def shared_real(shared_cli):
+    shared_cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **shared_cli.registries}
+    return shared_cli
 
 
 @pytest.fixture(scope="session")

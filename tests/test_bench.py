@@ -94,6 +94,7 @@ def test_older_forms_and_wrong_results(parser, text, figures, problem):
     assert [*parsed.figures.values()] == figures and parsed.problem.partition(":")[0] == problem
 
 
+@pytest.mark.full
 def test_our_programs_compile_with_debians_hipcc(tmp_path):
     for name in ("bandwidth.cu", "squares.cu"):
         options = ("--offload-arch=gfx90a", PROGRAMS / name, "-o", tmp_path / "program")
@@ -120,6 +121,7 @@ CALL(Memcpy, (void *a, void *b, size_t n, int kind, int = 0),
 
 
 def test_the_bandwidth_program_runs_on_a_mock_runtime(cli, build_from):
+    need("g++")
     nvcc = script('exec /usr/bin/g++ -I"$CUDA_HOME/include" -x c++ bandwidth.cu -o program')
     header = f"builds/cuda_cudart/{standins.TARGET}/include/cuda_runtime.h"
     tree = cli.tree(
@@ -188,6 +190,7 @@ HCCL_TEST = {
     ],
 )
 def test_hccl_test_gets_the_mpi_that_suits(cli, chip, ipv6, expected):
+    need("make")
     parts = cann.toolkit("8.2.RC1", cann.row("copy", "hccl_test", "tools/hccl_test"))
     parts["CANN-runtime-7.7-linux.x86_64.run"] |= {
         f"hccl_test/{n}": f for n, f in HCCL_TEST.items()

@@ -7,11 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from cyclonedx.schema import SchemaVersion
-from cyclonedx.validation.json import JsonStrictValidator
 from support import roots, standins
 from support.bundles import Made, flip, installed, sh, snapshot
 from support.programs import REPOSITORY, need, run, unavailable, with_tmpfs
+from support.sbom import assert_is_cyclonedx
 from support.standins import noise, sha256
 
 from sdkpack.installer.bundle import open_bundle
@@ -172,7 +171,7 @@ def test_extract_gives_a_channel_a_lock_licences_and_an_sbom(cli, made, client):
         b"Python Software Foundation" in (folder / "licenses/runtime/python/LICENSE").read_bytes()
     )
     text = (folder / "sbom.cdx.json").read_text()
-    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
+    assert_is_cyclonedx(text)
     hashes = {item["hashes"][0]["content"] for item in json.loads(text)["components"]}
     assert sha256(next(folder.glob("channel/*/*cublas*"))) in hashes
     assert "not an empty folder" in sh(made.file, "--extract", folder, status=2).stderr

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from support.bundles import HEADER, Made, installed, snapshot
-from support.programs import run
+from support.programs import need, run
 from support.servers import answer, cut_at, serve
 from support.standins import sha256
 
@@ -208,6 +208,6 @@ def test_input_past_a_limit_is_refused_under_a_cap(cli, name, content, arguments
     path.write_bytes(content or b"MZ")
     if content is None:
         os.truncate(path, 100 << 30)
-    caps = ["prlimit", f"--data={768 << 20}", "--cpu=10"]
+    caps = [need("prlimit"), f"--data={768 << 20}", "--cpu=10"]
     process = cli.start(*arguments.split(), prefix=caps)
     assert expected in process.communicate()[1] and process.returncode in (2, 3)

@@ -12,7 +12,7 @@ import pytest
 from support import cann, standins
 from support.bundles import flip, installed, sdkctl, sh, snapshot
 from support.cann import TBE, TOP, filelist, row
-from support.programs import as_user, run, shell
+from support.programs import as_user, need, run, shell
 from support.servers import serve
 from support.standins import Link
 
@@ -399,13 +399,14 @@ def vendor_installer(path, script):
         "cuda-installer": standins.File(start.encode(), 0o755),
         "script/eula_en.txt": cann.EULA,
     }
-    content = standins.make_runfile(path, files, "--nocrc").read_bytes()
+    content = standins.run_makeself(path, files, "--nocrc").read_bytes()
     # Huawei's header passes on the options that it does not know.
     path.write_bytes(content.replace(b"    -*)\n", b"    -*) break;; -x)\n", 1))
     return path
 
 
 def test_the_vendors_installer_in_a_sandbox(cli):
+    need("bwrap")
     base = f"""
         mkdir -p $V/{TOP}/lib64; cd $V; echo "$@" > arguments; : > {TOP}/lib64/libascendcl.so
         ln -s $V/{TOP} absolute; ln -s /etc/passwd outside; cat /proc/net/dev > networks
@@ -437,6 +438,7 @@ def test_the_vendors_installer_in_a_sandbox(cli):
 
 
 def test_the_vendors_installer_fails(cli):
+    need("bwrap")
     log = "/var/log/ascend_seclog/ascend_toolkit_install.log"
     lines = "[ERROR] first\\n[ERROR] no pip\\nbye\\n"
     script = f"mkdir $(dirname {log}); printf '{lines}' > {log}; exit 4"

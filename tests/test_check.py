@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import default_work
 from support import hosts, standins
 from support.bundles import flip, sdkctl, sh
 from support.cuda import PROJECT
@@ -28,10 +27,9 @@ def failures(result):
 
 
 @pytest.fixture(scope="module")
-def built(shared_cli):
-    shared_cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **shared_cli.registries}
-    return shared_cli.json(
-        *REAL, "--components", "nvcc,nvrtc", "--check", **hosts.host(shared_cli.folder)
+def built(shared_real):
+    return shared_real.json(
+        *REAL, "--components", "nvcc,nvrtc", "--check", **hosts.host(shared_real.folder)
     )
 
 
@@ -121,8 +119,8 @@ def test_doctor_meets_headers_that_versions_do_not_show(cli, tree):
 
 
 def test_sound_files_whose_needs_are_lost_or_shadowed(cli, build_from):
-    (cli.folder / "libabsent.so").write_bytes(standins.library("libabsent.so"))
-    needy = standins.library(
+    (cli.folder / "libabsent.so").write_bytes(standins.compiled_library("libabsent.so"))
+    needy = standins.compiled_library(
         "libcublasLt.so.11", "-Wl,--no-as-needed", f"-L{cli.folder}", "-labsent"
     )
     files = standins.toolkit() | {f"builds/libcublas/{TARGET}/lib/libcublasLt.so.11": needy}

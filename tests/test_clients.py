@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import default_work
 from support import cuda, registries, standins
 from support.programs import CondaClient, run
 
@@ -13,10 +12,9 @@ COMPILED = "compiled by 13.0\n"
 
 
 @pytest.fixture(scope="module")
-def channel(shared_cli):
-    shared_cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **shared_cli.registries}
+def channel(shared_real):
     options = ("--source", "wheels", "--components", "nvcc", "--with", "gcc", "--format", "conda")
-    return Path(shared_cli.json("--sdk", "cu130", *options, "--compression", "fast")["channel"])
+    return Path(shared_real.json("--sdk", "cu130", *options, "--compression", "fast")["channel"])
 
 
 @pytest.fixture

@@ -55,6 +55,7 @@ def test_drop_in_packages_for_windows_and_their_limits(cli):
 SMALL = ("--components", "nvrtc")
 
 
+@pytest.mark.full
 def test_conda_build_builds_and_tests_an_exported_recipe(cli, local):
     client = CondaClient("conda", cli.folder / "home")
     text = (REPOSITORY / "recipes/cuda.toml").read_text()

@@ -52,6 +52,7 @@ def fetching(vendor, runfile):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.full
 def test_the_files_mean_what_they_mean_to_conda(cli, vendor, at_home, fetching, case):
     url = vendor.server.url
     env = at_home({name: text.replace("URL", url) for name, text in CASES[case].items()})

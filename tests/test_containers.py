@@ -150,7 +150,9 @@ def test_a_good_artifact_passes_and_a_broken_one_fails(bundler, good, podman):
     for artifact in (good.file, tarball):
         done = bundler("test", artifact, "--image", BASE)
         assert done.stdout == f"passed  {BASE}\n" and "resolve their needs and load" in done.stderr
-    needy = standins.library("libcublasLt.so.11", "-Wl,--no-as-needed", "-l:libresolv.so.2")
+    needy = standins.compiled_library(
+        "libcublasLt.so.11", "-Wl,--no-as-needed", "-l:libresolv.so.2"
+    )
     broken = Made(bundler, "broken", {f"builds/libcublas/{TARGET}/lib/libcublasLt.so.11": needy})
     done = bundler("test", broken.file, "--image", BASE, "--json", status=1)
     assert "libresolv.so.2 is not found" in done.stderr

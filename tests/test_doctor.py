@@ -88,7 +88,7 @@ def test_a_recorded_host_against_a_lock(cli, name):
 @pytest.fixture(scope="module")
 def made(bundler):
     header = b"#if __GNUC__ > 9\n#error -- unsupported GNU version!\n#endif\n"
-    needy = standins.library(
+    needy = standins.compiled_library(
         "libcublasLt.so.11", "-Wl,--no-as-needed", "-l:libresolv.so.2", "-lstdc++"
     )
     changes = {f"builds/cuda_nvcc/{TARGET}/include/crt/host_config.h": header}
@@ -142,9 +142,9 @@ def test_permissions_stubs_and_another_toolkit(cli, prefix):
 
 
 def test_the_ascend_drivers_library_is_named_as_the_hosts(cli, tmp_path):
-    (tmp_path / "libascend_hal.so").write_bytes(standins.library("libascend_hal.so"))
+    (tmp_path / "libascend_hal.so").write_bytes(standins.compiled_library("libascend_hal.so"))
     parts = cann.toolkit()
-    parts["CANN-runtime-7.7-linux.x86_64.run"]["lib/libascendcl.so"] = standins.library(
+    parts["CANN-runtime-7.7-linux.x86_64.run"]["lib/libascendcl.so"] = standins.compiled_library(
         "libascendcl.so", "-Wl,--no-as-needed", f"-L{tmp_path}", "-lascend_hal"
     )
     (tmp_path / "a.run").write_bytes(cann.package(parts))

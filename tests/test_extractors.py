@@ -25,11 +25,11 @@ def listing(cli, path):
 def test_every_makeself_compression(cli, option):
     need({"lzo": "lzop", "nocomp": "cat", "sha256": "sha256sum"}.get(option, option))
     files = FILES | {"a/big": b"compressible" * 125_000}
-    assert listing(cli, standins.make_runfile(cli.folder / "x", files, f"--{option}")) == LISTING
+    assert listing(cli, standins.run_makeself(cli.folder / "x", files, f"--{option}")) == LISTING
 
 
 def test_appended_payloads(cli):
-    path = standins.make_runfile(cli.folder / "x", FILES)
+    path = standins.run_makeself(cli.folder / "x", FILES)
     run("makeself", "--append", standins.write_folder(cli.folder / "more", {"later": b"1"}), path)
     assert listing(cli, path) == LISTING | {"later": 1}
 
@@ -84,19 +84,20 @@ def test_bzip3(cli):
 
 def test_a_missing_decompressor_is_named(cli):
     need("lzop")
-    path = standins.make_runfile(cli.folder / "x", FILES, "--lzo")
+    path = standins.run_makeself(cli.folder / "x", FILES, "--lzo")
     assert "Install lzop" in cli.refuses(1, "inspect", path, env={"PATH": cli.folder})
 
 
 @pytest.mark.parametrize("field", ["CRCsum", "MD5", "SHA"])
 def test_each_recorded_checksum_is_verified(cli, field):
-    path = standins.make_runfile(cli.folder / "x", FILES, "--sha256")
+    path = standins.run_makeself(cli.folder / "x", FILES, "--sha256")
     wrong = re.sub(rb'(?m)^(%b=")..' % field.encode(), rb"\g<1>012", path.read_bytes(), count=1)
     path.write_bytes(wrong)
     assert "altered" in cli.refuses(3, "inspect", path)
 
 
-def test_the_header_is_never_run(cli, runfile):
+def test_the_header_is_never_run(cli):
+    runfile = standins.run_makeself(cli.folder / "made", standins.toolkit())
     marker = cli.folder / "ran"
     trap = runfile.read_bytes().replace(
         b"\nORIG_UMASK=", f"\ntouch {marker}; ORIG_UMASK=".encode(), 1

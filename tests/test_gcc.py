@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import default_work
 from support import cuda, roots, standins
 from support.bundles import Made, sdkctl, sh
 from support.programs import run, shell, unavailable
@@ -68,14 +67,8 @@ CU130 = ("--sdk", "cu130", "--source", "wheels", "--components", "nvcc", "--with
 
 
 @pytest.fixture(scope="module")
-def builder(shared_cli):
-    shared_cli.env |= {"SDKPACK_CACHE": str(default_work() / "cache"), **shared_cli.registries}
-    return shared_cli
-
-
-@pytest.fixture(scope="module")
-def result(builder):
-    return builder.json(*CU130, "--format", "tree,bundle", "--compression", "fast")
+def result(shared_real):
+    return shared_real.json(*CU130, "--format", "tree,bundle", "--compression", "fast")
 
 
 def artifact(result, kind):
@@ -83,13 +76,13 @@ def artifact(result, kind):
 
 
 @pytest.fixture(scope="module")
-def tree(builder, result):
-    return artifact(result, "tree").rename(builder.folder / "a moved tree")
+def tree(shared_real, result):
+    return artifact(result, "tree").rename(shared_real.folder / "a moved tree")
 
 
 @pytest.fixture(scope="module")
-def outputs(builder, tree):
-    folder = standins.write_folder(builder.folder / "project", SOURCES)
+def outputs(shared_real, tree):
+    folder = standins.write_folder(shared_real.folder / "project", SOURCES)
     shell(BUILD, tree, folder)
     return folder
 
@@ -114,9 +107,9 @@ def test_what_it_builds_needs_nothing_newer_than_rhel_8(outputs, name):
     assert max(map(int, re.findall(r"GCC_(\d+)", dynamic)), default=0) <= 7
 
 
-def test_no_library_of_the_compiler_shadows_the_hosts(builder, tree):
+def test_no_library_of_the_compiler_shadows_the_hosts(shared_real, tree):
     searched = shell('. "$1/activate.sh"; echo "$LD_LIBRARY_PATH"', tree)
-    assert builder("run", tree, "--", "printenv", "LD_LIBRARY_PATH").stdout == searched
+    assert shared_real("run", tree, "--", "printenv", "LD_LIBRARY_PATH").stdout == searched
     folders = searched.strip().split(":")
     names = {path.name for folder in folders for path in Path(folder).glob("*.so*")}
     assert "libcudart.so" in names
@@ -166,7 +159,7 @@ def test_a_library_of_the_host_and_a_sanitizer_as_the_manual_says(tmp_path, tree
         assert "libz.so.1" in run("readelf", "-d", tmp_path / program).stdout
 
 
-def test_it_is_a_component_with_its_licence(builder, result, tree):
+def test_it_is_a_component_with_its_licence(shared_real, result, tree):
     manifest = json.loads((tree / "sdkpack-manifest.json").read_text())
     (gcc,) = (part for part in manifest["components"] if part["name"] == "gcc")
     assert gcc["version"].startswith("15.") and "GPL-3.0" in gcc["license"]
@@ -176,10 +169,10 @@ def test_it_is_a_component_with_its_licence(builder, result, tree):
         "specs"
     ]
     assert "gcc_impl_linux-64-15." in Path(result["lock"]).read_text()
-    sh(artifact(result, "bundle"), "--extract", builder.folder / "parts")
-    described = json.loads((builder.folder / "parts/sbom.cdx.json").read_text())["components"]
+    sh(artifact(result, "bundle"), "--extract", shared_real.folder / "parts")
+    described = json.loads((shared_real.folder / "parts/sbom.cdx.json").read_text())["components"]
     assert any(gcc["version"] == item.get("version") and "GPL" in str(item) for item in described)
-    findings = {f["topic"]: f for f in builder.json("doctor", tree)["findings"]}
+    findings = {f["topic"]: f for f in shared_real.json("doctor", tree)["findings"]}
     assert findings["host compiler"]["state"] == "ok"
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import standins
-from support.programs import run, shell
+from support.programs import need, run, shell
 from support.standins import TARGET, Link, sha256
 
 
@@ -60,7 +60,9 @@ def test_vendor_files_are_unchanged_and_traceable(tree, runfile):
     )
 
 
+@pytest.mark.full
 def test_a_moved_tree_links_a_program_through_pkg_config(tree, tmp_path):
+    need("gcc"), need("pkg-config")
     (tmp_path / "a.c").write_text(
         "#include <cuda_runtime.h>\nint main(void) { return answer() != 42; }"
     )

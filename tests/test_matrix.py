@@ -96,6 +96,7 @@ def test_a_killed_job_and_ctrl_c(cli, site, victim):
         assert not Path(f"/proc/{started[0]}").exists() and not list(cli.dist.glob(".*"))
 
 
+@pytest.mark.full
 def test_real_slurm_gives_the_same_bytes(cli, site, tmp_path_factory):
     cli("--out", "here")
     cluster = daemons.slurm(tmp_path_factory.mktemp("slurm"))
@@ -115,6 +116,7 @@ def test_real_slurm_gives_the_same_bytes(cli, site, tmp_path_factory):
         ),
     ],
 )
+@pytest.mark.full
 def test_a_slurm_job_that_is_refused_or_lost(cli, local, tmp_path_factory, option, expected):
     (cli.folder / "s.toml").write_text(f"[executors.slurm]\n{option}\n")
     options = ("--config", "s.toml", "--executor", "slurm", "--format", "tar")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import standins
 from support.bundles import snapshot
-from support.programs import run, with_tmpfs
+from support.programs import need, run, with_tmpfs
 from support.standins import noise, sha256
 
 EVERY_FORMAT = ("--format", "conda,tar,tar.gz,tree")
@@ -61,6 +61,7 @@ def test_verify_finds_damage_in_every_file_format(cli, built):
 
 
 def test_tarballs_hold_the_tree_under_one_folder(built, tmp_path):
+    need("zstd"), need("gzip")  # tar starts them
     assert len(paths(built, "tar")) == 2
     for number, tarball in enumerate(paths(built, "tar")):
         (tmp_path / str(number)).mkdir()

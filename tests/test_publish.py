@@ -9,7 +9,6 @@ import ssl
 import time
 from pathlib import Path
 
-import boto3
 import pytest
 import requests
 import trustme
@@ -60,6 +59,8 @@ class Folder:
 
 class Bucket:
     def __init__(self, cli, request):
+        import boto3  # the quick tier does not install it
+
         endpoint, self.name = request.getfixturevalue("minio"), os.urandom(6).hex()
         self.s3 = boto3.Session("admin", PASSWORD).client("s3", endpoint_url=endpoint)
         self.s3.create_bucket(Bucket=self.name)
@@ -81,6 +82,9 @@ class Bucket:
         self.s3.put_object(Bucket=self.name, Key=f"conda/{name}", Body=content)
 
 
+IN_A_BUCKET = pytest.param(Bucket, marks=pytest.mark.full)
+
+
 class Raw:
     def __init__(self, cli, request):
         mock = ChannelServer("raw", request.getfixturevalue("new_server")())
@@ -93,7 +97,7 @@ class Raw:
         cli.env |= LOGIN
 
 
-@pytest.fixture(params=[Folder, Bucket, Raw])
+@pytest.fixture(params=[Folder, IN_A_BUCKET, Raw])
 def store(request, cli):
     return request.param(cli, request)
 
@@ -148,7 +152,7 @@ def test_a_taken_name_or_a_damaged_index_changes_no_index(cli, store, channel):
     assert store.get("linux-64/repodata.json") == b'{"packages": {"cut'
 
 
-@pytest.mark.parametrize("kind", [Folder, Bucket])
+@pytest.mark.parametrize("kind", [Folder, IN_A_BUCKET])
 def test_eight_racing_publishers_lose_nothing(cli, request, channel, kind):
     store, packages = kind(cli, request), sorted(channel.glob("*/*.conda"))
     store.put("linux-64/repodata.json.bz2", bz2.compress(json.dumps(THEIRS).encode()))
@@ -163,7 +167,7 @@ def test_eight_racing_publishers_lose_nothing(cli, request, channel, kind):
         assert index["packages"] == THEIRS["packages"]
 
 
-@pytest.mark.parametrize("kind", [Folder, Bucket])
+@pytest.mark.parametrize("kind", [Folder, IN_A_BUCKET])
 def test_a_kill_in_mid_upload_leaves_the_index_and_a_rerun_finishes(
     cli, request, channel, large, kind
 ):
@@ -189,6 +193,7 @@ def test_a_kill_in_mid_upload_leaves_the_index_and_a_rerun_finishes(
     assert not list(cli.folder.glob("share/*/.*"))
 
 
+@pytest.mark.full
 def test_wrong_keys_and_no_bucket(cli, request, channel):
     store = Bucket(cli, request)
     message = cli.refuses(
@@ -208,6 +213,7 @@ def test_wrong_keys_and_no_bucket(cli, request, channel):
     )
 
 
+@pytest.mark.full
 def test_real_gitea(cli, channel, tmp_path_factory):
     with daemons.gitea(tmp_path_factory.mktemp("gitea")) as server:
         url = f"{server}/api/packages/ci/conda/gpu"
@@ -322,7 +328,7 @@ def test_a_degraded_build_needs_a_word(cli, local):
         ("quetz+{closed}/c", 2, "https://HOST/get/CHANNEL"),
         (f"raw+http://ci:{TOKEN}@127.0.0.1:9/c", 2, "process list"),
         ("raw+{closed}/c", 1, "cannot reach"),
-        ("s3://bucket", 1, "cannot reach"),
+        pytest.param("s3://bucket", 1, "cannot reach", marks=pytest.mark.full),
         ("/dev/null/c", 1, "cannot write"),
     ],
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import standins
 from support.bundles import snapshot
-from support.standins import TARGET, Link, library
+from support.standins import TARGET, Link, compiled_library, library
 
 from sdkpack import api
 from sdkpack.api.planning import prepare
@@ -129,8 +129,8 @@ def test_companions_land_in_the_toolkit(cli, runfile, name, member, soname):
 
 
 def test_a_companion_that_links_to_another_generation(cli, runfile):
-    (other := cli.folder / "libcublas.so.12").write_bytes(library("libcublas.so.12"))
-    linked = library("libcutensor.so.2", "-Wl,--no-as-needed", "-xnone", str(other))
+    (other := cli.folder / "libcublas.so.12").write_bytes(compiled_library("libcublas.so.12"))
+    linked = compiled_library("libcutensor.so.2", "-Wl,--no-as-needed", "-xnone", str(other))
     error = companion(cli, runfile, "cutensor", {"a/lib/libcutensor.so.2": linked}, status=1)
     assert "needs libcublas.so.12" in error["error"]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import standins
 from support.bundles import flip, installed, sh, snapshot
-from support.programs import run, shell
+from support.programs import need, run, shell
 from support.standins import HardLink, Link, library, noise, program
 from support.system_packages import make_deb, make_rpm
 
@@ -75,6 +75,7 @@ ODD |= {"a/also empty": HardLink("a/empty"), "b/link": Link("../a/big")}
 
 @pytest.mark.parametrize("payload", ["w6.gzdio", "w2.xzdio", "w3.zstdio", "w9.bzdio", "w0.ufdio"])
 def test_an_rpm_gives_what_rpm2cpio_gives(tmp_path, payload):
+    need("rpm2cpio"), need("cpio")
     package = make_rpm(tmp_path / "a.rpm", ODD, payload)
     (tmp_path / "x").mkdir()
     shell('rpm2cpio "$1" | cpio -id', package, cwd=tmp_path / "x")
@@ -82,7 +83,13 @@ def test_an_rpm_gives_what_rpm2cpio_gives(tmp_path, payload):
 
 
 @pytest.mark.parametrize(
-    "name", ["gzip", "libnuma1", "perl-base", "made:zstd", "made:gzip", "made:none"]
+    "name",
+    [
+        *(pytest.param(name, marks=pytest.mark.full) for name in ("gzip", "libnuma1", "perl-base")),
+        "made:zstd",
+        "made:gzip",
+        "made:none",
+    ],
 )
 def test_a_deb_gives_what_dpkg_gives(tmp_path, name):
     if name.startswith("made:"):

@@ -100,6 +100,7 @@ def prefix(shared_cli, built):
 
 @pytest.mark.parametrize("client_name", ["conda", "micromamba"])
 @pytest.mark.parametrize("name", ["bash", *SHELLS])
+@pytest.mark.full
 def test_nothing_of_ours_is_left_after_switching_environments(prefix, tmp_path, name, client_name):
     syntax = SHELLS.get(name) or Syntax(["bash"], "sh", "", 'eval "$({})"')
     their_name = "tcsh" if name == "csh" else name

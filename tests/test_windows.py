@@ -7,11 +7,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from cyclonedx.schema import SchemaVersion
-from cyclonedx.validation.json import JsonStrictValidator
 from support import standins, windows
 from support.bundles import flip, snapshot
 from support.programs import run
+from support.sbom import assert_is_cyclonedx
 from support.standins import HardLink, Link
 from support.windows import MSBUILD, powershell
 
@@ -168,14 +167,10 @@ def extracted(cli, options, name):
     return cli.folder / name / "install.ps1"
 
 
+@pytest.mark.full
 def test_the_bundle_verifies_unpacks_and_upgrades(cli, exe):
     script, prefix = extracted(cli, arguments(exe), "one"), cli.folder / "a [prefix]"
-    assert (
-        JsonStrictValidator(SchemaVersion.V1_6).validate_str(
-            script.with_name("sbom.cdx.json").read_text()
-        )
-        is None
-    )
+    assert_is_cyclonedx(script.with_name("sbom.cdx.json").read_text())
     assert "not ours" in powershell(script, "-Prefix", cli.folder, check=False).stderr
     powershell(script, "-Prefix", prefix)
     assert cli.json("verify", prefix)["ok"]

@@ -33,7 +33,7 @@ def filelist(*rows):
 def run_file(files):
     """With Huawei's header: a help text of several lines, and only SHA-256."""
     with tempfile.TemporaryDirectory() as folder:
-        made = make_runfile(Path(folder, "a.run"), files, "--sha256", "--nomd5", "--nocrc")
+        made = make_runfile(Path(folder, "a.run"), files, "SHA")
         content = made.read_bytes()
     content = re.sub(rb"(?m)^CRCsum=.*\nMD5=.*\n", b"", content, count=1)
     return content.replace(b"helpheader=''", b"helpheader='Usage:\n  --full\n'", 1)

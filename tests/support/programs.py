@@ -3,11 +3,26 @@
 import os
 import shutil
 import subprocess
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+# A small job for each program that can start and still be of no use. They run in an empty folder.
+_TRIALS = {
+    "7zz": "echo a >a && 7zz a a.7z a",
+    "busybox": "busybox sh -c true",
+    "bwrap": "bwrap --unshare-all --dev-bind / / --dev /dev --proc /proc true",
+    "g++": "echo 'int main() {}' | g++ -include string -xc++ - && ./a.out",
+    "gcc": "echo 'int main(void) {}' | gcc -include stdlib.h -xc - && ./a.out",
+    "makeself": "mkdir a && touch a/b && makeself a a.run label true && sh a.run --check",
+    "ssh-keygen": "ssh-keygen -qt ed25519 -N '' -f key && ssh-keygen -Y sign -n a -f key key.pub",
+    "unshare": "unshare -rmn mount -t tmpfs none .",
+}
+_CANNOT_START = (126, 127)
 
 
 def unavailable(why):
@@ -16,12 +31,32 @@ def unavailable(why):
     pytest.skip(why)
 
 
+@cache
+def why_unusable(program):
+    """None if the program works here."""
+    if not shutil.which(program):
+        return f"{program} is not installed"
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            ["/bin/sh", "-c", _TRIALS.get(program, '"$0" --version'), program],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+    failed = done.returncode != 0 if program in _TRIALS else done.returncode in _CANNOT_START
+    return f"{program} is installed, but does not work here" if failed else None
+
+
 def need(program):
-    return shutil.which(program) or unavailable(f"{program} is not installed")
+    """The program's path. The test is skipped unless it works."""
+    if why := why_unusable(program):
+        unavailable(why)
+    return shutil.which(program)
 
 
 def run(program, *arguments, check=True, **options):
-    command = [need(str(program)), *map(str, arguments)]
+    is_a_path = os.sep in str(program)
+    command = [str(program) if is_a_path else need(program), *map(str, arguments)]
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
     done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
     assert not check or done.returncode == 0, f"{done.stdout}\n{done.stderr}\n{command}"
@@ -44,8 +79,7 @@ def as_user(uid):
 
 def with_tmpfs(folder, options):
     """A command prefix that mounts a private tmpfs, and lists it into FOLDER.left afterwards."""
-    if run("unshare", "-rm", "true", check=False).returncode:
-        unavailable("user namespaces are not allowed here")
+    need("unshare")
     folder.mkdir(exist_ok=True)
     script = (
         'd=$1; mount -t tmpfs -o "$2" none "$d" && shift 2 && "$@"; s=$?; '

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from support.programs import need, run, unavailable
+from support.programs import need, run
 
 GLIBC = ("libc.so.6", "libm.so.6", "libdl.so.2", "librt.so.1", "libpthread.so.0", "libutil.so.1")
 HOST_LIBRARIES = ("libgcc_s.so.1", "libstdc++.so.6", "libz.so.1")
@@ -52,8 +52,7 @@ def make_loader(path):
 
 def entering(root, **binds):
     """A command prefix. The root is read-only and has no temp folder; `binds` are writable."""
-    if run("unshare", "-rm", "true", check=False).returncode:
-        unavailable("user namespaces are not allowed here")
+    need("bwrap")
     for name in ("dev", *binds):
         (root / name).mkdir(exist_ok=True)
     mounts = [word for name, source in binds.items() for word in ("--bind", source, f"/{name}")]

@@ -11,7 +11,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from support.programs import run
+from support import handmade
+from support.programs import run, why_unusable
+
+# `--all` sets this, and then the real gcc and makeself make the stand-ins where they work.
+prefer_real_programs = False
 
 TARGET = "targets/x86_64-linux"
 EULA = b"Stand-in licence text.\n"
@@ -50,8 +54,16 @@ def noise(size, seed=0):
     return random.Random(seed).randbytes(size)
 
 
+def _is_made_by(program):
+    return prefer_real_programs and not why_unusable(program)
+
+
+def library(soname):
+    return compiled_library(soname) if _is_made_by("gcc") else handmade.library(soname)
+
+
 @cache
-def library(soname, *flags):
+def compiled_library(soname, *flags):
     with tempfile.TemporaryDirectory() as folder:
         source = '#include <stdlib.h>\nint answer(void) { return getenv("X") ? 41 : 42; }\n'
         options = ["-shared", "-fPIC", f"-Wl,-soname,{soname}", "-o", f"{folder}/lib", *flags]
@@ -157,7 +169,16 @@ def write_folder(root, files):
     return root
 
 
-def make_runfile(path, files, *options):
+def make_runfile(path, files, checksum="MD5"):
+    if _is_made_by("makeself"):
+        options = {"MD5": (), "SHA": ("--sha256", "--nomd5", "--nocrc")}[checksum]
+        return run_makeself(path, files, *options)
+    payload = make_tar(path, {f"./{name}": files[name] for name in sorted(files)}, "gz")
+    path.write_bytes(handmade.runfile(payload.read_bytes(), checksum))
+    return path
+
+
+def run_makeself(path, files, *options):
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         write_folder(Path(folder), files)
         run("makeself", *options, folder, path, "Stand-in", "./cuda-installer")
