@@ -17,9 +17,9 @@ from support.servers import serve
 from support.standins import Link
 
 from sdkpack import api
-from sdkpack.api.planning import prepare
-from sdkpack.api.site import Site
 from sdkpack.base.versions import release_key
+from sdkpack.pipeline.plan import resolve_request
+from sdkpack.pipeline.site import Site
 from sdkpack.tree.packages import read_info
 
 SDK = ("--sdk", "cann-8.2.rc1", "--chip", "910b", "--allow-unpinned")
@@ -68,7 +68,7 @@ def test_every_pinned_file_plans(samples):
                 chip=pin["chip"].strip("-"),
                 components=[pin["package"], "toolkit"],
             )
-            blobs = {blob.input: blob for blob in prepare(request, site, str).plan.lock.blobs}
+            blobs = {blob.input: blob for blob in resolve_request(request, site).plan.lock.blobs}
             blob = blobs[pin["package"]]
             assert blob.url[:-4] == pin["url"][:-4] and pin["sha256"] in ("-", blob.sha256)
 

@@ -11,8 +11,8 @@ from support import standins
 from support.programs import REPOSITORY, run
 
 from sdkpack import api
-from sdkpack.api.site import Site
 from sdkpack.catalog.nvidia import from_manifest, parse_redist
+from sdkpack.pipeline.site import Site
 
 
 def test_every_real_manifest_parses_and_agrees_with_the_tables(samples):

@@ -9,9 +9,9 @@ from support import registries, standins
 from support.servers import answer
 
 from sdkpack.api import Request, Settings
-from sdkpack.api.fallback import choose
-from sdkpack.api.planning import prepare
-from sdkpack.api.site import Site
+from sdkpack.pipeline.fallback import choose_source
+from sdkpack.pipeline.plan import resolve_request
+from sdkpack.pipeline.site import Site
 from sdkpack.stages.fetch.reachability import Reachability
 
 CUDART = ("--sdk", "cu118", "--components", "nvrtc")
@@ -140,7 +140,8 @@ def test_the_order_in_the_real_tables(monkeypatch, tmp_path, request_, source, d
     monkeypatch.setattr(Reachability, "why_unavailable", only_the_vendor_is_lost)
     monkeypatch.setattr(Reachability, "first_absent", lambda *_: None)
     site = Site(Settings(cache=tmp_path))
-    lock = choose(prepare(request_, site, standins.sha256), site, is_built=lambda _: False).lock
+    resolution = resolve_request(request_, site)
+    lock = choose_source(resolution.plan, resolution.fallbacks, site, lambda _: False).lock
     assert (lock.source, lock.degraded, lock.is_fallback) == (source, degraded, True)
 
 

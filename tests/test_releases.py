@@ -11,8 +11,8 @@ from support.bundles import snapshot
 from support.standins import TARGET, Link, compiled_library, library
 
 from sdkpack import api
-from sdkpack.api.planning import prepare
-from sdkpack.api.site import Site
+from sdkpack.pipeline.plan import resolve_request
+from sdkpack.pipeline.site import Site
 
 PLATFORMS = ("linux-64", "linux-aarch64", "linux-ppc64le", "win-64")
 
@@ -21,7 +21,7 @@ PLATFORMS = ("linux-64", "linux-aarch64", "linux-ppc64le", "win-64")
 def lock_of():
     """Plans as --dry-run does, but reads each table once."""
     site = Site(api.Settings())
-    return lambda **fields: prepare(api.Request(**fields), site, str).plan.lock
+    return lambda **fields: resolve_request(api.Request(**fields), site).plan.lock
 
 
 def rows(path):

@@ -14,11 +14,11 @@ from support.standins import HardLink, Link, library, noise, program
 from support.system_packages import make_deb, make_rpm
 
 from sdkpack import api
-from sdkpack.api.planning import prepare
-from sdkpack.api.site import Site
 from sdkpack.archives import extractor_for
 from sdkpack.base.paths import clean_path
 from sdkpack.model import IntegrityError
+from sdkpack.pipeline.plan import resolve_request
+from sdkpack.pipeline.site import Site
 
 ROOT = "opt/rocm-7.2.4"
 PACKAGES = {
@@ -127,8 +127,8 @@ def test_every_release_plans_with_its_pins(cli, samples):
     assert len(releases) == 8
     for sdk in releases:
         for profile in ("runtime", "devel", "all"):
-            lock = prepare(
-                api.Request(sdk=sdk, chip="gfx908", components=[profile]), site, str
+            lock = resolve_request(
+                api.Request(sdk=sdk, chip="gfx908", components=[profile]), site
             ).plan.lock
             assert all(pins[blob.url] == blob.sha256 for blob in lock.blobs) and not lock.lacks
 

@@ -124,6 +124,12 @@ def installed_plugins() -> list[Plugin]:
     ]
 
 
+def versions() -> list[str]:
+    """The name and version of each distribution that brings a plugin."""
+    one_of_each = {entry.dist: entry for entry in _all_entry_points()}
+    return sorted({_package(entry) for entry in one_of_each.values()})
+
+
 def import_extra(module: str, extra: str) -> Any:
     """A library that only one plugin needs."""
     try:

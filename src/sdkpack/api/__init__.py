@@ -10,7 +10,7 @@ subclasses of `SdkpackError`, or `OSError`.
 """
 
 from sdkpack.api.browsing import ReleaseDetails, ReleaseSummary, releases, show
-from sdkpack.api.building import Build, Fetched, build, fetch, plan
+from sdkpack.api.builds import build, build_in_container, fetch, plan
 from sdkpack.api.caching import (
     CacheEntry,
     Imported,
@@ -21,7 +21,6 @@ from sdkpack.api.caching import (
     prune_cache,
 )
 from sdkpack.api.cataloguing import Catalogued, add_to_catalog
-from sdkpack.api.contained import build_in_container
 from sdkpack.api.diagnosing import doctor, save_host_facts
 from sdkpack.api.examining import Inspection, inspect, verify
 from sdkpack.api.patching import diff
@@ -44,6 +43,7 @@ from sdkpack.node.bench import bench
 from sdkpack.node.bench.report import report
 from sdkpack.node.check import check
 from sdkpack.node.findings import Finding, Findings
+from sdkpack.pipeline.task import Build, Fetched
 from sdkpack.plugins import Plugin, installed_plugins
 from sdkpack.settings import Settings, load_settings
 from sdkpack.tree.activation import activation_script, environment

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from sdkpack.api.site import Site
 from sdkpack.base.host import host_platform
 from sdkpack.catalog import Release, alias_of, is_for_chip
 from sdkpack.model import Blob
 from sdkpack.model.platforms import platform_named
+from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
 from sdkpack.stages.resolve.availability import (
     availability_of,

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sdkpack.api.site import Site
 from sdkpack.archives import extractor_for
 from sdkpack.base.errors import errors_about
 from sdkpack.base.files import hash_file
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
 from sdkpack.model.lock import read_lock
+from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
 from sdkpack.store.cache import Cached
 

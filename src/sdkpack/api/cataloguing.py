@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 
 from sdkpack.api.registry_additions import companions, from_registry
-from sdkpack.api.site import Site
 from sdkpack.archives import extractor_for
 from sdkpack.base.errors import errors_about, some, suggest
 from sdkpack.base.files import replace_file
@@ -22,6 +21,7 @@ from sdkpack.catalog.updates import TableUpdate, named_like, plain_version
 from sdkpack.model import Blob, IntegrityError, Reporter, UsageError
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert
 from sdkpack.model.platforms import platform_named
+from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings, load_settings
 from sdkpack.stages.fetch import fetch
 from sdkpack.tree.manifest import VERSION_PATTERN

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from sdkpack.api.examining import existing
-from sdkpack.api.site import Site
 from sdkpack.base.text import decode, read_limited
 from sdkpack.installer.bundle import open_bundle
 from sdkpack.installer.volumes import is_bundle
@@ -14,6 +13,7 @@ from sdkpack.node.doctor import diagnose
 from sdkpack.node.facts import HostNeeds, needs_of
 from sdkpack.node.findings import Findings
 from sdkpack.node.installed import InstalledTree
+from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
 from sdkpack.tree.manifest import MAX_MANIFEST_BYTES, parse_manifest
 from sdkpack.tree.node_rules import NodeRules

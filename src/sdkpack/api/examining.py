@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdkpack.api.site import Site
 from sdkpack.archives import extractor_for, members_of
 from sdkpack.base.errors import errors_about
 from sdkpack.base.files import hash_file
@@ -17,6 +16,7 @@ from sdkpack.installer.volumes import is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle, verify_windows_bundle
 from sdkpack.model import Manifest, Member, UsageError
 from sdkpack.model.lock import read_lock
+from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
 from sdkpack.tree.channel import INDEX_NAME, verify_channel
 from sdkpack.tree.manifest import (

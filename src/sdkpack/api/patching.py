@@ -12,7 +12,7 @@ from sdkpack.installer.volumes import is_bundle
 from sdkpack.model import Artifact, Reporter, UsageError
 from sdkpack.stages.emit.bundle.patch import make_patch
 from sdkpack.stages.emit.bundle.volumes import signatures, volume_size
-from sdkpack.stages.emit.commit import commit
+from sdkpack.stages.emit.commit import move_into_place
 from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, find_tree, parse_manifest
 
 
@@ -49,7 +49,7 @@ def diff(
             named = dataclasses.replace(staged[0].artifact, path=Path(output.name))
             staged = [dataclasses.replace(staged[0], artifact=named)]
         staged += signatures(staged, Path(sign)) if sign else []
-        return commit(staged, output.parent, Reporter())
+        return move_into_place(staged, output.parent, Reporter())
 
 
 def _manifest_bytes(path: Path) -> bytes:

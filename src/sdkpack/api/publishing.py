@@ -9,11 +9,11 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from sdkpack import plugins
-from sdkpack.api.site import Site
 from sdkpack.api.uploads import Gathering
 from sdkpack.base.errors import some
 from sdkpack.base.text import decode, read_limited
 from sdkpack.model import Login, Publisher, Reporter, SdkpackError, Target, UsageError
+from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
 from sdkpack.stages import publish as stage
 from sdkpack.stages.publish import Sent

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 
-from sdkpack.api.site import Site
 from sdkpack.base.errors import some
 from sdkpack.catalog import Catalog, expand, version_variables
 from sdkpack.catalog.recipes import Companion, Publishing, Recipe
@@ -13,6 +12,7 @@ from sdkpack.catalog.updates import WHEELS_SOURCE, TableUpdate
 from sdkpack.model import SdkpackError, UsageError
 from sdkpack.model.documents import convert
 from sdkpack.model.sources import NotInRegistryError
+from sdkpack.pipeline.site import Site
 
 _CONDA_SOURCE = "conda"
 

@@ -8,10 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdkpack.api.building import Build
-from sdkpack.api.bundling import prepare_runtime
 from sdkpack.api.examining import existing
-from sdkpack.api.site import Site
 from sdkpack.archives import members_of
 from sdkpack.base.errors import errors_about
 from sdkpack.base.host import host_platform
@@ -24,6 +21,9 @@ from sdkpack.installer.volumes import is_bundle
 from sdkpack.model import Manifest, Reporter, UsageError
 from sdkpack.node.check import check
 from sdkpack.node.findings import Finding, Findings
+from sdkpack.pipeline.runtime import prepare_runtime
+from sdkpack.pipeline.site import Site
+from sdkpack.pipeline.task import Build
 from sdkpack.settings import Settings
 from sdkpack.stages.emit.bundle.runtime import packed_runtime
 from sdkpack.stages.resolve import runtime_for

@@ -11,12 +11,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from sdkpack import plugins
-from sdkpack.api.building import Build, carry_out, decide, with_inputs
-from sdkpack.api.making import Task
-from sdkpack.api.site import Site
 from sdkpack.base.console import as_failure
+from sdkpack.base.workspace import workspace
 from sdkpack.matrix.requests import expand
 from sdkpack.model import Executor, Reporter, Request, SdkpackError
+from sdkpack.pipeline import reuse
+from sdkpack.pipeline.build import begin, commit
+from sdkpack.pipeline.inputs import Inputs, fetch_all
+from sdkpack.pipeline.pack import pack
+from sdkpack.pipeline.plan import choose_task
+from sdkpack.pipeline.site import Site
+from sdkpack.pipeline.task import Build, Task
 from sdkpack.settings import Settings
 
 __all__ = ["build", "expand"]
@@ -33,20 +38,57 @@ def build(
     site = Site(settings, reporter)
     kind = _executor(site.settings.executor.strip().lower())
     executor = kind(site.settings, Path(requests[0].out).absolute(), site.reporter)
-
-    def begin(request: Request) -> Build | Task:
-        task = decide(request, site)
-        return task if isinstance(task, Build) else with_inputs(task, site)
-
-    begun = [attempt(partial(begin, request)) for request in requests]
-    outcomes = {n: item for n, item in enumerate(begun) if not isinstance(item, Task)}
-    tasks = [(number, item) for number, item in enumerate(begun) if isinstance(item, Task)]
-    if tasks:
-        with closing(executor.run([_Job(task, site.settings.cache) for _, task in tasks])) as ends:
+    outcomes: dict[int, Build | SdkpackError] = {}
+    jobs: list[_PackJob] = []
+    for number, request in enumerate(requests):
+        fetched = attempt(partial(_fetch, number, request, site))
+        if isinstance(fetched, _PackJob):
+            jobs.append(fetched)
+        else:
+            outcomes[number] = fetched
+    if jobs:
+        with closing(executor.run(jobs)) as ends:
             for index, end in ends:
-                number, task = tasks[index]
-                outcomes[number] = _told(task, end, site.reporter)
+                outcomes[jobs[index].number] = _told(jobs[index].task, end, site.reporter)
     return [outcomes[number] for number in range(len(requests))]
+
+
+def _fetch(number: int, request: Request, site: Site) -> "Build | _PackJob":
+    """The first half of a build, which needs the network."""
+    task = choose_task(request, site)
+    if done := reuse.finished(task, site):
+        return done
+    begin(task, site)
+    inputs = fetch_all(task.plan.lock, task.given, site)
+    return _PackJob(number, task, inputs, site.settings.cache)
+
+
+@dataclass(frozen=True)
+class _PackJob:
+    """The second half. Its one setting is the cache: others may be secrets, and jobs reach disk."""
+
+    number: int  # of its request
+    task: Task
+    inputs: Inputs
+    cache: Path
+
+    def __call__(self, threads: int) -> tuple[Build, list[str]]:
+        warnings = _Warnings()
+        site = Site(Settings(cache=self.cache, offline=True, jobs=threads), warnings)
+        try:
+            with workspace(self.task.out) as work:
+                staged = pack(self.task, self.inputs, work, site)
+                return commit(self.task, self.inputs.lock, staged, site), warnings.texts
+        except Exception as error:
+            raise as_failure(error) from error
+
+
+class _Warnings(Reporter):
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def warn(self, text: str) -> None:
+        self.texts.append(text)
 
 
 def attempt(job: Callable[[], T]) -> T | SdkpackError:
@@ -63,37 +105,19 @@ def _told(
     if isinstance(end, SdkpackError):
         reporter.note(f"Failed: {title}")
         return end
-    for warning in end[1]:
+    done, warnings = end
+    for warning in warnings:
         reporter.warn(f"{title}: {warning}")
     reporter.note(f"Done: {title}")
-    return end[0]
+    return done
 
 
 def _executor(name: str) -> type[Executor]:
-    kinds: list[type[Executor]] = plugins.every("executors") if name == "auto" else []
-    fitting = next((kind for kind in kinds if kind.fits_here()), None)
-    return fitting or plugins.one("executors", "local" if kinds else name)
-
-
-class _Warnings(Reporter):
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-
-    def warn(self, text: str) -> None:
-        self.texts.append(text)
-
-
-@dataclass(frozen=True)
-class _Job:
-    """Holds no setting but the cache, because others may be secrets and jobs reach the disk."""
-
-    task: Task
-    cache: Path
-
-    def __call__(self, threads: int) -> tuple[Build, list[str]]:
-        warnings = _Warnings()
-        site = Site(Settings(cache=self.cache, offline=True, jobs=threads), warnings)
-        try:
-            return carry_out(self.task, site), warnings.texts
-        except Exception as error:
-            raise as_failure(error) from error
+    if name == "auto":
+        kinds: list[type[Executor]] = plugins.every("executors")
+        for kind in kinds:
+            if kind.fits_here():
+                return kind
+        name = "local"
+    named: type[Executor] = plugins.one("executors", name)
+    return named

@@ -161,6 +161,10 @@ class Lock(StoredValue, frozen=True):
         return self.degraded or FALLBACK_FACT in self.facts
 
     @property
+    def runs_vendor_installer(self) -> bool:
+        return self.layout.assembly is not None and self.layout.assembly.run_installer
+
+    @property
     def for_windows(self) -> bool:
         return is_windows(self.platform)
 

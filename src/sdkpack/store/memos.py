@@ -1,6 +1,5 @@
 """Results that stay true while certain files are untouched, so a rebuild need not redo them."""
 
-import functools
 import hashlib
 import json
 import os
@@ -8,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import sdkpack
 from sdkpack.base.files import hash_file, walk
 from sdkpack.store.cache import Cache
 
@@ -24,13 +22,6 @@ def fingerprint(paths: Iterable[Path]) -> str:
             facts = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
             digest.update(ascii((str(top), name, facts)).encode())
     return digest.hexdigest()
-
-
-@functools.cache
-def code_fingerprint() -> str:
-    """A changed checkout may make other bytes under the same version number."""
-    files = sorted(Path(sdkpack.__file__).parent.rglob("*.[ps][yh]"))
-    return f"{sdkpack.__version__} {fingerprint(files)}"
 
 
 def recall(cache: Cache, key: str) -> Any:

@@ -22,7 +22,7 @@ def write_lock(lock: Lock, out: Path) -> Path:
     return path
 
 
-def commit(staged: Sequence[Staged], out: Path, reporter: Reporter) -> list[Artifact]:
+def move_into_place(staged: Sequence[Staged], out: Path, reporter: Reporter) -> list[Artifact]:
     """Rename finished artifacts into `out`. The channel's index changes last."""
     artifacts = [dataclasses.replace(s.artifact, path=out / s.artifact.path) for s in staged]
     with locked(out / LOCK_NAME):

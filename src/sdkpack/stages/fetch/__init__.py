@@ -28,12 +28,12 @@ def fetch(
     """The file for each blob, by input."""
     # The largest first, so that it does not run alone at the end.
     ordered = sorted(blobs, key=lambda blob: -(blob.size or 0))
-    with fetching(ordered, cache, settings, reporter) as downloads:
+    with downloading(ordered, cache, settings, reporter) as downloads:
         return downloads.all()
 
 
 @contextmanager
-def fetching(
+def downloading(
     blobs: Sequence[Blob], cache: Cache, settings: Settings, reporter: Reporter
 ) -> Iterator[Downloads]:
     """Fetches in this order, in the background. Cached files are hashed again: disks rot."""
@@ -54,10 +54,10 @@ def fetching(
         reporter.note(f"Fetching {len(missing)} of {len(blobs)} files{about}")
     total = sum(sizes) if len(sizes) == len(missing) else None
     stop, turns = threading.Event(), threading.Semaphore(PARALLEL_DOWNLOADS)
-    with explain_full_disk(cache.root, sum(sizes)), reporter.progress("fetch", total) as advance:
+    with reporter.progress("fetch", total) as advance:
 
         def obtain(blob: Blob) -> Cached:
-            with turns:
+            with turns, explain_full_disk(cache.root, sum(sizes)):
                 return Fetcher(blob, cache, settings, reporter, advance, stop).obtain()
 
         jobs: dict[str, Future[Cached]] = {}

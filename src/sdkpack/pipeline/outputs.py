@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sdkpack import plugins
 from sdkpack.base.errors import some, suggest
+from sdkpack.base.host import host_platform
 from sdkpack.base.text import words
 from sdkpack.images.archive import identity
 from sdkpack.model import Lock, Plan, Request, UsageError
@@ -15,24 +16,58 @@ _PACKAGE_FORMATS = ("conda", "recipe")
 
 
 def plan_outputs(lock: Lock, request: Request) -> Plan:
+    _check_vendor_installer(lock, request)
     formats = _formats(lock, request)
     if BUNDLE not in formats and (request.split or request.sign):
         raise UsageError("--split and --sign apply to bundles", "Add bundle to --format.")
-    key = Path(request.sign).absolute() if request.sign else None
-    if key and not key.is_file():
-        raise UsageError(f"the key {request.sign} is not a file", "Check the path.")
-    if (backend := request.backend.strip().lower()) not in BACKENDS:
+    backend = request.backend.strip().lower()
+    if backend not in BACKENDS:
         raise UsageError(f"unknown backend {backend!r}", suggest(backend, BACKENDS))
-    targets = lock.repack.targets if lock.repack and lock.repack.kind == FOLDERS else ()
-    folders = {t.name: Path(request.folders.get(t.name) or t.folder).absolute() for t in targets}
-    for folder in folders.values():
+    plan = Plan(
+        lock,
+        formats,
+        split=volume_size(request.split),
+        sign=_existing_file(request.sign, "key"),
+        backend=backend,
+        folders=_folders(lock, request),
+        vendor_ca=_existing_file(request.vendor_ca, "certificate"),
+    )
+    return _on_base(plan, Path(request.base_image).absolute()) if request.base_image else plan
+
+
+def _check_vendor_installer(lock: Lock, request: Request) -> None:
+    runs = lock.runs_vendor_installer
+    if runs != request.run_vendor_installer:
+        raise UsageError(
+            f"the lock was made {'with' if runs else 'without'} --run-vendor-installer",
+            "Do the same now: vendor code runs only when you say so.",
+        )
+    if runs and lock.platform != host_platform():
+        raise UsageError(
+            f"the vendor's installer for {lock.platform} cannot run on {host_platform()}",
+            "Build on such a host, or leave out --run-vendor-installer.",
+        )
+
+
+def _existing_file(path: Path | str | None, what: str) -> Path | None:
+    if not path:
+        return None
+    if not Path(path).is_file():
+        raise UsageError(f"the {what} {path} is not a file", "Check the path.")
+    return Path(path).absolute()
+
+
+def _folders(lock: Lock, request: Request) -> dict[str, Path]:
+    """Where a repack into folders puts each of its targets."""
+    if lock.repack is None or lock.repack.kind != FOLDERS:
+        return {}
+    folders = {}
+    for target in lock.repack.targets:
+        folder = Path(request.folders.get(target.name) or target.folder).absolute()
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is not a folder", "Name another.")
-    root = Path(request.vendor_ca).absolute() if request.vendor_ca else None
-    if root and not root.is_file():
-        raise UsageError(f"the certificate {request.vendor_ca} is not a file", "Check the path.")
-    plan = Plan(lock, formats, volume_size(request.split), key, backend, folders, root)
-    return _on_base(plan, Path(request.base_image).absolute()) if request.base_image else plan
+        folders[target.name] = folder
+    return folders
 
 
 def _on_base(plan: Plan, base: Path) -> Plan:
@@ -49,7 +84,9 @@ def _on_base(plan: Plan, base: Path) -> Plan:
 def _formats(lock: Lock, request: Request) -> tuple[str, ...]:
     named = ["tar" if name == "tar.zst" else name for name in words(request.formats)]
     known = [name for name in plugins.names("emitters") if name not in BACKENDS]
-    for name in named or [""] * bool(request.formats):
+    if request.formats and not named:
+        raise UsageError("unknown format ''", suggest("", known))
+    for name in named:
         if name not in known:
             raise UsageError(f"unknown format {name!r}", suggest(name, known))
     if lock.repack is None:

@@ -1,46 +1,39 @@
-"""Files that the user brings: which blob each is, by hash or by content, never by name."""
+"""Which of a lock's files a user's file is: by its hash, or else by its content."""
 
 import itertools
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from sdkpack.api.given_folders import bare_name, named_in_tables
-from sdkpack.api.site import Site
 from sdkpack.archives import extractor_for, members_of
 from sdkpack.base.errors import errors_about, some
 from sdkpack.base.files import hash_file
 from sdkpack.base.paths import clean_path
+from sdkpack.catalog import Pin
 from sdkpack.model import Blob, IntegrityError, Lock, UsageError
-from sdkpack.model.layout import AscendInstall, AscendRules
 from sdkpack.model.patterns import matches
-from sdkpack.stages.layout.ascend.nesting import inner_names
+from sdkpack.pipeline.ascend.markers import blobs_by_marker
+from sdkpack.pipeline.site import Site
 from sdkpack.stages.layout.router import Router
 from sdkpack.store.cache import Cached
 
 _MEMBERS_TO_SAMPLE = 200
+# Vendors offer one package in several wrappers.
+_WRAPPERS = (".zip", ".run")
 
 
-def hash_given(paths: Sequence[Path | str], sha256_of: Callable[[Path], str]) -> list[Cached]:
-    given = {}
-    for path in map(Path, paths):
-        if not path.is_file():
-            problem = "is not a file" if path.exists() else "does not exist"
-            raise UsageError(f"{path} {problem}", "--installer takes a vendor's file.")
-        sha256 = sha256_of(path)
-        given[sha256] = Cached(sha256, path, path.stat().st_size)
-    return list(given.values())
+def bare_name(filename: str) -> str:
+    name = filename.lower()
+    return name[:-4] if name.endswith(_WRAPPERS) else name
 
 
-def lying_about(lock: Lock, folders: Sequence[Path | str]) -> list[Path]:
-    """Files in those folders that have the names of the lock's."""
-    paths = (Path(folder, blob.filename) for blob in lock.blobs for folder in folders)
-    return list(filter(Path.is_file, paths))
+def pins_named_like(path: Path, site: Site) -> list[Pin]:
+    name = bare_name(path.name)
+    return [pin for pin in site.catalog.pins_mentioning(name) if bare_name(pin.file.name) == name]
 
 
-def assign(
+def match_blobs(
     lock: Lock, given: Sequence[Cached], allow_unpinned: bool, site: Site
 ) -> tuple[Lock, dict[str, Cached]]:
     """The lock with the given files' hashes in it, and those files by input."""
@@ -81,7 +74,7 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
             "Give the file that fits this build, or change --sdk, --platform or --with.",
         )
     namesakes = [b for b in lock.blobs if bare_name(b.filename) == bare_name(file.path.name)]
-    if lock.layout.assembly and not namesakes and (pins := named_in_tables(file.path, site)):
+    if lock.layout.assembly and not namesakes and (pins := pins_named_like(file.path, site)):
         raise IntegrityError(
             f"by its name it is {pins[0]}, which {lock.title} does not use",
             "All files must have one version, architecture and chip. See --components too.",
@@ -101,8 +94,7 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
             "Get the file again or, if you trust this one, pass --allow-unpinned.",
         )
     if lock.layout.assembly and not namesakes:
-        inner = inner_names(extractor.members(file.path, lambda _: None), extractor.name == "zip")
-        candidates = _by_marker(lock, lock.layout.assembly, inner)
+        candidates = blobs_by_marker(lock, lock.layout.assembly, file.path, extractor)
     elif len(candidates) != 1:
         with members_of(file.path) as members:
             names = [clean_path(m.path) for m in itertools.islice(members, _MEMBERS_TO_SAMPLE)]
@@ -123,21 +115,6 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
         login=False,
         container=extractor.name,
     )
-
-
-def _by_marker(lock: Lock, assembly: AscendRules, names: Generator[str, None, None]) -> list[Blob]:
-    """The input whose marker the first inner installers have; else one that needs no marker."""
-    markers = {
-        blob.input: assembly.inputs.get(blob.input, AscendInstall()).marker for blob in lock.blobs
-    }
-    with closing(names):
-        sample = list(itertools.islice(names, _MEMBERS_TO_SAMPLE))
-    found = {
-        install.marker
-        for install in assembly.inputs.values()
-        if install.marker and any(matches(name, (install.marker,)) for name in sample)
-    }
-    return [blob for blob in lock.blobs if markers[blob.input] in (found or {""})]
 
 
 def _fits(lock: Lock, blob: Blob, names: Sequence[str]) -> bool:

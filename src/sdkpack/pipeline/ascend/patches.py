@@ -1,22 +1,19 @@
 """The vendor's own patches: further inputs, laid over the others."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
-from sdkpack.api.given_files import hash_given
 from sdkpack.model import Blob, IntegrityError, Lock, Request, UsageError
 from sdkpack.model.layout import AscendInstall, Rule
+from sdkpack.pipeline.given import GivenFiles
 from sdkpack.store.cache import Cached
 
 _ACTION = re.compile(r"(?:(install|upgrade|rollback)=)?(.*)", re.DOTALL)
 
 
-def with_patches(
-    lock: Lock, request: Request, sha256_of: Callable[[Path], str]
-) -> tuple[Lock, dict[str, Cached]]:
+def with_patches(lock: Lock, request: Request, given: GivenFiles) -> tuple[Lock, dict[str, Cached]]:
     """Each patch is `[ACTION=]FILE`. Its files join the package of the first input."""
     assembly = lock.layout.assembly
     if not request.vendor_patches or assembly is None:
@@ -33,9 +30,8 @@ def with_patches(
                 "Pass --run-vendor-installer, or build without the patch.",
             )
         name = f"patch-{number}"
-        (files[name],) = hash_given([path], sha256_of)
+        files[name] = file = given.hashed(Path(path))
         installs[name] = AscendInstall(arguments=(f"--{action or 'install'}",))
-        file = files[name]
         blobs.append(Blob(name, f"{name}.run", "makeself", file.sha256, file.size, pinned=False))
     layout = msgspec.structs.replace(
         lock.layout,

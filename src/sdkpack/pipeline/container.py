@@ -8,21 +8,21 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import sdkpack
-from sdkpack.api.building import fetch
-from sdkpack.api.site import Site
 from sdkpack.base.errors import IntegrityError, UsageError
 from sdkpack.base.host import host_platform
 from sdkpack.base.text import last_line, redact
 from sdkpack.base.versions import version_key
 from sdkpack.base.workspace import workspace
 from sdkpack.images.engine import Container, ContainerOptions, Engine, Mount
-from sdkpack.model import Reporter, Request, SdkpackError
-from sdkpack.settings import Settings
+from sdkpack.model import Request, SdkpackError
+from sdkpack.pipeline.build import fetch
+from sdkpack.pipeline.site import Site
+from sdkpack.shipped import shipped_files
 from sdkpack.tree.node_rules import NodeRules
 
 _ASK = """
@@ -30,7 +30,6 @@ import os, platform
 print(platform.python_version(), platform.machine(), os.confstr("CS_GNU_LIBC_VERSION"))
 """
 _ONLY_FOR_FETCHING = ("pip", "py-rattler", "requests", "truststore", "urllib3")
-_MAPPED = ("extractors", "meta", "recipes")
 # $1: a shell to leave, or nothing.
 _SCRIPT = """
 shell=$1 status=0
@@ -41,59 +40,55 @@ exit $status
 """
 
 
-def build_in_container(
-    request: Request,
-    image: str,
-    options: ContainerOptions | None = None,
-    settings: Settings | None = None,
-    reporter: Reporter | None = None,
-    check: bool = False,
+def build_in_image(
+    request: Request, image: str, options: ContainerOptions, site: Site, *, check: bool
 ) -> dict[str, Any]:
-    """Fetch here and build there. Returns what `build --json` prints."""
-    site, options = Site(settings, reporter), options or ContainerOptions()
-    engine, out = Engine(site.settings), Path(request.out).absolute()
+    engine = Engine(site.settings)
     engine.platform_of(image, host_platform())
+    folders = {"out": Path(request.out).absolute(), "cache": site.cache.root.absolute()}
+    named = {"sign": request.sign, "vendor-ca": request.vendor_ca, "base-image": request.base_image}
+    files = {option: Path(path).absolute() for option, path in named.items() if path}
     with workspace(site.cache.scratch) as work:
         libraries = _libraries(_python_of(engine, image), site)
-        fetched = fetch(request, site.settings, site.reporter)
+        fetched = fetch(request, site)
         _copy_sdkpack(work / "code")
         (work / "result").mkdir()
-        named = {
-            "sign": request.sign,
-            "vendor-ca": request.vendor_ca,
-            "base-image": request.base_image,
-        }
-        files = {name: Path(path).absolute() for name, path in named.items() if path}
-        given: dict[str, object] = {
-            "lock": fetched.lock_path,
-            "out": out,
-            "cache": site.cache.root.absolute(),
-            **files,
-        }
-        given |= {
-            "format": ",".join(request.formats),
-            "split": request.split,
-            "backend": request.backend,
-        }
-        arguments = [f"--{name}={value}" for name, value in given.items() if value]
-        arguments += ["--offline", "--json", f"--jobs={site.settings.jobs}"]
-        arguments += ["--check"] * check + ["--run-vendor-installer"] * request.run_vendor_installer
-        job = Container(image, ["sh", "-c", _SCRIPT, "sh", "sh" * options.interactive])
+
+        arguments = _arguments(request, {"lock": fetched.lock_path, **folders, **files}, site)
+        if check:
+            arguments.append("--check")
+        shell = "sh" if options.interactive else ""
+        job = Container(image, ["sh", "-c", _SCRIPT, "sh", shell])
         job.command += ["python3", "-B", "-m", "sdkpack", *arguments]
-        job.mounts += [Mount(path, str(path), True) for path in (out, site.cache.root.absolute())]
+        job.mounts += [Mount(path, str(path), writable=True) for path in folders.values()]
         job.mounts += [Mount(path, str(path)) for path in files.values()]
         job.mounts += [
             Mount(work / "code", "/sdkpack/code"),
             Mount(libraries, "/sdkpack/libraries"),
+            Mount(work / "result", "/sdkpack/result", writable=True),
         ]
-        job.mounts += [Mount(work / "result", "/sdkpack/result", True)]
-        job.flags += ["--env=PYTHONPATH=/sdkpack/code:/sdkpack/libraries"]
+        job.flags.append("--env=PYTHONPATH=/sdkpack/code:/sdkpack/libraries")
         # So that the artifacts are ours. podman's root is the user who runs it.
-        job.flags += ["--user=0" if engine.is_podman else f"--user={os.getuid()}:{os.getgid()}"]
+        job.flags.append("--user=0" if engine.is_podman else f"--user={os.getuid()}:{os.getgid()}")
         if options.gpus:
             engine.give_devices(job, (fetched.lock.proof or NodeRules()).accelerator, options.gpus)
         status = engine.run(job, options, None if options.interactive else sys.stderr.fileno())
         return _result(work / "result/json", status)
+
+
+def _arguments(request: Request, paths: dict[str, Path], site: Site) -> list[str]:
+    """The options that the lock does not hold."""
+    values = {
+        **paths,
+        "format": ",".join(request.formats),
+        "split": request.split,
+        "backend": request.backend,
+        "jobs": site.settings.jobs,
+    }
+    arguments = [f"--{option}={value}" for option, value in values.items() if value]
+    if request.run_vendor_installer:
+        arguments.append("--run-vendor-installer")
+    return [*arguments, "--offline", "--json"]
 
 
 def _result(path: Path, status: int) -> dict[str, Any]:
@@ -176,17 +171,13 @@ def _libraries(python: tuple[str, str, str], site: Site) -> Path:
 
 
 def _copy_sdkpack(folder: Path) -> None:
-    """As a wheel would install it; a checkout has its folders elsewhere."""
-    plain = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(sdkpack.__file__).parent, folder / "sdkpack", symlinks=True, ignore=plain)
-    for name in _MAPPED:
-        if (place := folder / "sdkpack" / name).is_symlink():
-            place.unlink()
-            shutil.copytree(
-                next(iter(import_module(f"sdkpack.{name}").__path__)), place, ignore=plain
-            )
-    (info := folder / f"sdkpack-{sdkpack.__version__}.dist-info").mkdir()
+    """As a wheel would install it."""
+    for name, path in shipped_files().items():
+        copy = folder / "sdkpack" / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+    info = folder / f"sdkpack-{sdkpack.__version__}.dist-info"
+    info.mkdir()
     (info / "METADATA").write_text(f"Name: sdkpack\nVersion: {sdkpack.__version__}\n")
-    (info / "entry_points.txt").write_text(
-        metadata.distribution("sdkpack").read_text("entry_points.txt") or ""
-    )
+    entry_points = metadata.distribution("sdkpack").read_text("entry_points.txt")
+    (info / "entry_points.txt").write_text(entry_points or "")

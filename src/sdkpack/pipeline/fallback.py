@@ -1,23 +1,29 @@
 """Which source a build takes when the vendor is out of reach, and whether its files are there."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
-from sdkpack.api.planning import Prepared
-from sdkpack.api.site import Site
 from sdkpack.base.errors import some
 from sdkpack.base.files import human_size
 from sdkpack.model import Blob, Lock, Plan, SdkpackError, UsageError
+from sdkpack.pipeline.site import Site
 from sdkpack.stages.fetch.channel_index import as_last_pinned
 from sdkpack.stages.fetch.fetcher import by_hand
 
+# For `--source auto`: makes the plan of each source that may stand in.
+Fallbacks = Mapping[str, Callable[[], Plan]]
 
-def choose(prepared: Prepared, site: Site, is_built: Callable[[Plan], bool]) -> Plan:
+
+def choose_source(
+    first: Plan, fallbacks: Fallbacks, site: Site, is_built: Callable[[Plan], bool]
+) -> Plan:
     """The first plan, or an announced fallback if that cannot be reached."""
-    first = prepared.plan
-    if not prepared.fallbacks or is_built(first) or not (why := _why_unreachable(first, site)):
+    if not fallbacks or is_built(first):
+        return first
+    why = _why_unreachable(first, site)
+    if not why:
         return first
     refusals: dict[str, str] = {}
-    for source, make_plan in prepared.fallbacks.items():
+    for source, make_plan in fallbacks.items():
         try:
             plan = make_plan()
         except UsageError as error:
@@ -77,6 +83,7 @@ def _announcement(why: str, lock: Lock, site: Site) -> str:
     summary = site.catalog.recipes[lock.sdk].sources[lock.source].summary
     sizes = [blob.size for blob in _uncached(lock, site)]
     amount = human_size(sum(filter(None, sizes))) if sizes else "nothing"
-    text = f"{why}; falling back to {summary}: {lock.sdk} {lock.version}, "
-    text += f"{amount if all(sizes) else f'more than {amount}'} to download."
+    if not all(sizes):
+        amount = f"more than {amount}"
+    text = f"{why}; falling back to {summary}: {lock.sdk} {lock.version}, {amount} to download."
     return f"{text} The result is degraded." if lock.degraded else text

@@ -64,12 +64,16 @@ def with_carried(
     if not files or request.lock:
         return lock, files
     component = Component(
-        *(CARRIED_FOLDER, f"{lock.metapackage}-{CARRIED_FOLDER}", lock.version),
-        *("the site's own sources", "LicenseRef-Site", "--carry"),
+        name=CARRIED_FOLDER,
+        package=f"{lock.metapackage}-{CARRIED_FOLDER}",
+        version=lock.version,
+        summary="the site's own sources",
+        license="LicenseRef-Site",
+        reason="--carry",
         needs=(BASE,),
     )
-    more = {"blobs": tuple(blobs.values()), "components": (*lock.components, component)}
-    return msgspec.structs.replace(lock, **more), files
+    components = (*lock.components, component)
+    return msgspec.structs.replace(lock, blobs=tuple(blobs.values()), components=components), files
 
 
 def _packed(path: Path, cache: Cache | None) -> Cached:

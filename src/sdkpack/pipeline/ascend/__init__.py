@@ -1,0 +1,1 @@
+"""What a build does only for Huawei's installers."""

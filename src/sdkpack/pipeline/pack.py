@@ -1,0 +1,99 @@
+"""Lay out and emit: from a build's inputs to its artifacts, which are not visible yet."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from sdkpack.base.files import explain_full_disk, require_space
+from sdkpack.model import Job, Plan, Reporter, SdkpackError, Staged
+from sdkpack.model.emitters import ChangedError
+from sdkpack.pipeline.ascend.signatures import check_vendor_signatures
+from sdkpack.pipeline.inputs import Inputs
+from sdkpack.pipeline.reuse import PreviousBuild
+from sdkpack.pipeline.site import Site
+from sdkpack.pipeline.task import Task
+from sdkpack.stages.emit import emitters_for
+from sdkpack.stages.layout import lay_out
+from sdkpack.stages.layout.inputs import InputListing
+from sdkpack.stages.layout.router import Router
+
+
+class Space(NamedTuple):
+    """Bytes of output. A stream's true size is unknown until its end."""
+
+    least: int
+    usual: int
+
+
+def pack(task: Task, inputs: Inputs, work: Path, site: Site) -> list[Staged]:
+    """Starts again when a shortcut fails: a kept package, or reading a file as it arrives."""
+    plan, reporter = replace(task.plan, lock=inputs.lock), site.reporter
+    if plan.vendor_ca:
+        check_vendor_signatures(plan.lock, inputs.files, plan.vendor_ca, work, reporter)
+    previous = PreviousBuild(plan, task.out, site.cache)
+    kept = previous.packages()
+    space = space_for(plan, inputs.sizes)
+    attempt = work / "attempt"
+    while True:
+        known = previous.listings(kept)
+        require_space(task.out, space.least)
+        try:
+            with explain_full_disk(task.out, space.usual), ExitStack() as cleanup:
+                attempt.mkdir()
+                job = Job(plan, attempt, site.settings.jobs, cleanup, task.runtime, kept=kept)
+                staged, listings = _lay_out_and_emit(job, inputs, known, reporter)
+            break
+        except ChangedError as error:
+            kept = {}
+            why = f"Starting again, because {error} has changed after all"
+        except (SdkpackError, OSError) as error:
+            if not inputs.were_read_early:
+                raise
+            why = f"Starting again from the whole files ({error})"
+        shutil.rmtree(attempt, ignore_errors=True)
+        inputs.wait()
+        reporter.note(why)
+    if kept:
+        unread = f", and did not read {len(known)} of {len(listings)} inputs" if known else ""
+        reporter.note(f"Kept {len(kept)} packages that had not changed{unread}")
+    previous.remember(staged, listings)
+    return staged
+
+
+def _lay_out_and_emit(
+    job: Job, inputs: Inputs, known: Mapping[str, InputListing], reporter: Reporter
+) -> tuple[list[Staged], dict[str, InputListing]]:
+    """One pass, which feeds every format at once. The `known` inputs are not read."""
+    sizes = inputs.sizes
+    to_read = sum(size for name, size in sizes.items() if name not in known)
+    with reporter.progress("pack", to_read if all(sizes.values()) else None) as advance:
+        files = {blob.input: inputs.open(blob, advance) for blob in job.lock.blobs}
+        for name, listing in known.items():
+            files[name] = replace(files[name], listing=listing)
+        emitters = {name: kind(job) for name, kind in emitters_for(job.plan).items()}
+        sinks = [emitter for emitter in emitters.values() if emitter.takes_entries()]
+        feed_sinks = partial(lay_out, job.lock, files, sinks, job.work, job.jobs, reporter)
+        manifest, listings = inputs.read_with(feed_sinks)
+        for name, emitter in emitters.items():
+            job.staged[name] = emitter.finish(manifest)
+    return [item for name in job.plan.formats for item in job.staged[name]], listings
+
+
+def space_for(plan: Plan, sizes: Mapping[str, int]) -> Space:
+    """`sizes` are those of the inputs."""
+    whole = {component.name for component in plan.lock.components if component.development}
+    mostly_used = 0
+    for name, size in sizes.items():
+        # A small part of a large input may take next to nothing.
+        components = Router(plan.lock, name).components
+        if 2 * len(components & whole) > len(components):
+            mostly_used += size
+    emitters = emitters_for(plan).values()
+    return Space(
+        least=int(mostly_used * sum(emitter.least_size for emitter in emitters)),
+        usual=int(sum(sizes.values()) * sum(emitter.usual_size for emitter in emitters)),
+    )
