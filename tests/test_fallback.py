@@ -65,7 +65,8 @@ def test_what_a_fallback_fetched_builds_offline(cli, wheel, unreachable):
 def test_a_proxy_that_blocks_the_vendor_causes_the_fallback(cli, vendor, wheel, new_server):
     proxy = new_server()
     proxy.proxy_login = "nobody knows it"
-    blocked = ("--mirror", f"{vendor.server.url}=https://{vendor.server.address}")
+    behind_proxy = f"https://{vendor.server.address}"
+    blocked = [f"--mirror={url}={behind_proxy}" for url in (vendor.server.url, "https://")]
     assert cli.json(*CUDART, *blocked, env={"https_proxy": proxy.url, "no_proxy": None})["degraded"]
     assert proxy.requests
 
