@@ -18,7 +18,7 @@ from sdkpack.model import Manifest, Member, UsageError
 from sdkpack.model.lock import read_lock
 from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
-from sdkpack.tree.channel import INDEX_NAME, verify_channel
+from sdkpack.tree.channel import verify_channel
 from sdkpack.tree.manifest import (
     MANIFEST_NAME,
     MAX_MANIFEST_BYTES,
@@ -27,6 +27,7 @@ from sdkpack.tree.manifest import (
     read_manifest,
 )
 from sdkpack.tree.packages import open_part, read_info, verify_package
+from sdkpack.tree.repodata import INDEX_NAME
 from sdkpack.tree.verify import FileState, Verdict, compare, verify_against, verify_tree
 
 

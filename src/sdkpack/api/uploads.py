@@ -18,8 +18,9 @@ from sdkpack.installer.volumes import is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle, verify_windows_bundle
 from sdkpack.model import IntegrityError, Upload, UsageError
 from sdkpack.model.lock import read_lock
-from sdkpack.tree.channel import CHANNEL_FOLDER, INDEX_NAME, indexed_hashes
+from sdkpack.tree.channel import CHANNEL_FOLDER, indexed_hashes
 from sdkpack.tree.packages import read_info, verify_package
+from sdkpack.tree.repodata import INDEX_NAME
 from sdkpack.tree.verify import Verdict
 
 _PLAIN_NAME = re.compile(r"[\w-]+/\w[\w.+!-]*\.conda", re.ASCII)

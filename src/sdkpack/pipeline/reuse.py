@@ -26,7 +26,7 @@ from sdkpack.pipeline.site import Site
 from sdkpack.pipeline.task import Build, Task
 from sdkpack.shipped import shipped_files
 from sdkpack.stages.emit import emitters_for
-from sdkpack.stages.emit.commit import update_index
+from sdkpack.stages.emit.commit import index_packages
 from sdkpack.stages.emit.conda.emitter import CondaEmitter
 from sdkpack.stages.fetch.channel_index import as_last_pinned
 from sdkpack.stages.layout.inputs import InputListing
@@ -68,7 +68,7 @@ def finished(task: Task, site: Site) -> Build | None:
         return None
     lock_path = Path(memo["lock"])
     files = [Artifact(**row | {"path": Path(row["path"])}) for row in memo["files"]]
-    update_index(files, task.out)
+    index_packages(files, task.out)
     return Build(read_lock(lock_path), lock_path, files, reused=True, skipped=task.skipped)
 
 

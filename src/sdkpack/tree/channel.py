@@ -1,64 +1,72 @@
-"""A conda channel's index. Packages that others put there stay listed."""
+"""A conda channel in a folder. Packages that others put there stay listed."""
 
-import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sdkpack.base.errors import IntegrityError
 from sdkpack.base.files import hash_file, replace_file
-from sdkpack.base.text import dump_json
 from sdkpack.base.threads import in_parallel
-from sdkpack.base.zstd import zstd
 from sdkpack.tree.packages import read_info
+from sdkpack.tree.repodata import (
+    INDEX_NAME,
+    SECTIONS,
+    ETag,
+    Repodata,
+    parse_index,
+    rows_of,
+    update_index,
+)
 from sdkpack.tree.verify import Problem, Verdict
 
 CHANNEL_FOLDER = "channel"
-INDEX_NAME = "repodata.json"
 LOCK_NAME = ".sdkpack.lock"
-SECTIONS = ("packages", "packages.conda")
-# Clients prefer these to repodata.json, so a stale one would hide new packages.
-FOREIGN_INDEXES = ("repodata_shards.msgpack.zst", "repodata.jlap")  # which we cannot write
-_OTHER_INDEXES = ("repodata.json.bz2", "current_repodata.json", *FOREIGN_INDEXES)
 
 
-def section_of(filename: str) -> str:
-    return SECTIONS[filename.endswith(".conda")]
+class _LockedFolder:
+    """A channel's files while the caller holds its lock, so that no swap can clash."""
 
+    def __init__(self, root: Path) -> None:
+        self._root = root
 
-def _read_index(folder: Path) -> dict[str, Any]:
-    """The index; an absent or damaged one is empty, and gets made again from the packages."""
-    try:
-        index = dict(json.loads((folder / INDEX_NAME).read_bytes()))
-        for section in SECTIONS:
-            index[section] = {name: dict(row) for name, row in index.get(section, {}).items()}
-    except (FileNotFoundError, ValueError, TypeError, AttributeError):
-        return {section: {} for section in SECTIONS}
-    return index
+    def read(self, name: str) -> tuple[bytes, ETag] | None:
+        path = self._root / name
+        return (path.read_bytes(), "") if path.exists() else None
 
+    def swap(self, name: str, content: bytes, version: ETag | None) -> bool:
+        replace_file(self._root / name, content)
+        return True
 
-def indexed_hashes(folder: Path) -> dict[str, str | None]:
-    return {name: row.get("sha256") for name, row in _read_index(folder)["packages.conda"].items()}
+    def remove(self, name: str) -> None:
+        (self._root / name).unlink()
 
 
 def index_channel(
     channel: Path, subdir: str, hashes: Mapping[str, str], md5s: Mapping[str, str] = {}
 ) -> None:
-    """Bring the index up to date. The caller holds the lock.
+    """Make the index list what the folder holds. The caller holds the lock.
 
     `hashes` has the new files' SHA-256s, by name; `md5s` has the MD5s that are known, by SHA-256.
     """
     # Clients refuse a channel that has no noarch index.
-    for folder in (channel / "noarch", channel / subdir):
-        folder.mkdir(parents=True, exist_ok=True)
-        index = _read_index(folder)
-        index.update(info={"subdir": folder.name}, repodata_version=1)
-        for section in SECTIONS:
-            index[section] = {n: row for n, row in index[section].items() if (folder / n).is_file()}
-        rows = index["packages.conda"]
-        stale = [p for p in folder.glob("*.conda") if _is_stale(p, rows.get(p.name, {}), hashes)]
-        stale.sort(key=lambda path: -path.stat().st_size)
-        rows.update(in_parallel(lambda path: (path.name, _row(path, hashes, md5s)), stale))
-        _write_index(folder, dump_json(index))
+    for name in ("noarch", subdir):
+        (channel / name).mkdir(parents=True, exist_ok=True)
+        edit = partial(_list_packages, channel / name, hashes, md5s)
+        update_index(_LockedFolder(channel), name, edit, may_rebuild=True)
+
+
+def _list_packages(
+    folder: Path, hashes: Mapping[str, str], md5s: Mapping[str, str], index: Repodata
+) -> bool:
+    gone = [(s, name) for s in SECTIONS for name in index[s] if not (folder / name).is_file()]
+    for section, name in gone:
+        del index[section][name]
+    rows = index["packages.conda"]
+    stale = [p for p in folder.glob("*.conda") if _is_stale(p, rows.get(p.name, {}), hashes)]
+    stale.sort(key=lambda path: -path.stat().st_size)
+    rows.update(in_parallel(lambda path: (path.name, _row(path, hashes, md5s)), stale))
+    return bool(gone or stale)
 
 
 def _is_stale(path: Path, row: Mapping[str, Any], hashes: Mapping[str, str]) -> bool:
@@ -77,30 +85,32 @@ def _row(path: Path, hashes: Mapping[str, str], md5s: Mapping[str, str]) -> dict
     }
 
 
-def _write_index(folder: Path, content: bytes) -> None:
-    variants = {
-        folder / f"{INDEX_NAME}.zst": zstd.compress(content, 3),
-        folder / INDEX_NAME: content,
-    }
-    for path, wanted in variants.items():
-        if not path.is_file() or path.read_bytes() != wanted:
-            for name in _OTHER_INDEXES:
-                (folder / name).unlink(missing_ok=True)
-            replace_file(path, wanted)
+def subdirs_of(channel: Path) -> list[Path]:
+    """The folders that hold an index or a package."""
+    files = (*channel.glob(f"*/{INDEX_NAME}"), *channel.glob("*/*.conda"))
+    return sorted({path.parent for path in files})
+
+
+def indexed_hashes(folder: Path) -> dict[str, str | None]:
+    """By file name. An absent or damaged index lists nothing."""
+    try:
+        index = parse_index((folder / INDEX_NAME).read_bytes(), INDEX_NAME)
+    except (FileNotFoundError, IntegrityError):
+        return {}
+    return {name: row.get("sha256") for name, row in rows_of(index).items()}
 
 
 def verify_channel(channel: Path) -> Verdict:
     checked, problems = 0, []
-    for folder in sorted(path.parent for path in channel.glob(f"*/{INDEX_NAME}")):
-        index = _read_index(folder)
-        rows = {name: row for section in SECTIONS for name, row in index[section].items()}
-        checked += len(rows)
-        for name in sorted({*rows, *(path.name for path in folder.glob("*.conda"))}):
+    for folder in subdirs_of(channel):
+        hashes = indexed_hashes(folder)
+        checked += len(hashes)
+        for name in sorted({*hashes, *(path.name for path in folder.glob("*.conda"))}):
             shown = f"{folder.name}/{name}"
-            if name not in rows:
+            if name not in hashes:
                 problems.append(Problem(shown, "extra", "not in the index"))
             elif not (folder / name).is_file():
                 problems.append(Problem(shown, "missing"))
-            elif hash_file(folder / name) != rows[name].get("sha256"):
+            elif hash_file(folder / name) != hashes[name]:
                 problems.append(Problem(shown, "changed", "content differs"))
     return Verdict(checked, problems)

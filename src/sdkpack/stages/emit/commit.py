@@ -35,7 +35,7 @@ def move_into_place(staged: Sequence[Staged], out: Path, reporter: Reporter) -> 
                     item.draft.replace(artifact.path)
             elif item.draft != artifact.path and not _is_there(artifact):
                 item.draft.replace(artifact.path)
-    update_index(artifacts, out, {item.artifact.sha256: item.md5 for item in staged})
+    index_packages(artifacts, out, {item.artifact.sha256: item.md5 for item in staged})
     return artifacts
 
 
@@ -46,7 +46,7 @@ def _is_there(artifact: Artifact) -> bool:
     return same_size and hash_file(path) == artifact.sha256
 
 
-def update_index(artifacts: Sequence[Artifact], out: Path, md5s: Mapping[str, str] = {}) -> None:
+def index_packages(artifacts: Sequence[Artifact], out: Path, md5s: Mapping[str, str] = {}) -> None:
     if packages := [artifact for artifact in artifacts if artifact.format == "conda"]:
         hashes = {package.path.name: package.sha256 for package in packages}
         with locked(out / LOCK_NAME):

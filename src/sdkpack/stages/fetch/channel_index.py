@@ -16,7 +16,7 @@ from sdkpack.settings import Settings
 from sdkpack.stages.fetch.locations import locations
 from sdkpack.stages.fetch.transfer import NotHereError, Transfer
 from sdkpack.store.cache import Cache
-from sdkpack.tree.channel import INDEX_NAME
+from sdkpack.tree.repodata import INDEX_NAME
 
 MAX_INDEX_BYTES = 4 << 30
 

@@ -14,8 +14,8 @@ from sdkpack.base.text import printable, redact
 from sdkpack.model import CHUNK, Login, RefusedError, SdkpackError, Target
 from sdkpack.network import failures
 from sdkpack.network.session import open_session, origin_of, request
-from sdkpack.stages.publish.repodata import MAX_INDEX_BYTES
 from sdkpack.stages.publish.streams import Body
+from sdkpack.tree.repodata import MAX_INDEX_BYTES
 
 LOGIN_HINT = (
     "Give a login that may read and write there: SDKPACK_PUBLISH_TOKEN, SDKPACK_PUBLISH_USER with "

@@ -11,9 +11,10 @@ from sdkpack.base.locks import locked
 from sdkpack.base.workspace import workspace
 from sdkpack.model import Advance, RefusedError, SdkpackError, Target, Upload
 from sdkpack.model.publishers import Rows
-from sdkpack.stages.publish.repodata import ETag, FileStore
+from sdkpack.stages.publish.file_store import FileStore
 from sdkpack.stages.publish.streams import checked
 from sdkpack.tree.channel import LOCK_NAME
+from sdkpack.tree.repodata import ETag
 
 _READABLE = 0o755
 

@@ -22,8 +22,9 @@ from sdkpack.model import (
 )
 from sdkpack.plugins import import_extra
 from sdkpack.stages.publish.client import login_for
-from sdkpack.stages.publish.repodata import MAX_INDEX_BYTES, ETag, FileStore
+from sdkpack.stages.publish.file_store import FileStore
 from sdkpack.stages.publish.streams import checked
+from sdkpack.tree.repodata import MAX_INDEX_BYTES, ETag
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

@@ -20,9 +20,10 @@ from sdkpack.model import (
 from sdkpack.model.publishers import Rows
 from sdkpack.network.session import origin_of
 from sdkpack.stages.publish.client import Client, usual_header
+from sdkpack.stages.publish.file_store import FileStore, listed_by
 from sdkpack.stages.publish.marker import marker_package
-from sdkpack.stages.publish.repodata import ETag, FileStore, listed_by
 from sdkpack.stages.publish.streams import Body, form
+from sdkpack.tree.repodata import ETag
 
 
 class Server(Publisher):
