@@ -9,8 +9,9 @@ Without `settings`, a function reads sdkpack.toml and the SDKPACK_* variables. F
 subclasses of `SdkpackError`, or `OSError`.
 """
 
+from sdkpack.api.artifacts import diff, inspect, verify
 from sdkpack.api.browsing import ReleaseDetails, ReleaseSummary, releases, show
-from sdkpack.api.builds import build, build_in_container, fetch, plan
+from sdkpack.api.builds import build, fetch, plan
 from sdkpack.api.caching import (
     CacheEntry,
     Imported,
@@ -21,11 +22,10 @@ from sdkpack.api.caching import (
     prune_cache,
 )
 from sdkpack.api.cataloguing import Catalogued, add_to_catalog
-from sdkpack.api.diagnosing import doctor, save_host_facts
-from sdkpack.api.examining import Inspection, inspect, verify
-from sdkpack.api.patching import diff
+from sdkpack.api.containers import build_in_container, try_in_containers
+from sdkpack.api.nodes import doctor, save_host_facts
 from sdkpack.api.publishing import Published, publish
-from sdkpack.api.trying import Trial, check_build, try_in_containers
+from sdkpack.artifacts.reader import Inspection
 from sdkpack.images.engine import ContainerOptions
 from sdkpack.installer.install import install
 from sdkpack.installer.lifecycle import Outcome, Status, prune, rollback, status, trust, uninstall
@@ -44,6 +44,7 @@ from sdkpack.node.bench.report import report
 from sdkpack.node.check import check
 from sdkpack.node.findings import Finding, Findings
 from sdkpack.pipeline.task import Build, Fetched
+from sdkpack.pipeline.trials import Trial, check_build
 from sdkpack.plugins import Plugin, installed_plugins
 from sdkpack.settings import Settings, load_settings
 from sdkpack.tree.activation import activation_script, environment

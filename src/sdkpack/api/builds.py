@@ -1,11 +1,7 @@
 """Planning, fetching and building."""
 
-from typing import Any
-
-from sdkpack.images.engine import ContainerOptions
 from sdkpack.model import Plan, Reporter, Request
 from sdkpack.pipeline import build as flow
-from sdkpack.pipeline.container import build_in_image
 from sdkpack.pipeline.plan import resolve_request
 from sdkpack.pipeline.site import Site
 from sdkpack.pipeline.task import Build, Fetched
@@ -34,16 +30,3 @@ def build(
     If a bundle's runtime cannot be had, the other formats are made and `skipped` says why.
     """
     return flow.build(request, Site(settings, reporter))
-
-
-def build_in_container(
-    request: Request,
-    image: str,
-    options: ContainerOptions | None = None,
-    settings: Settings | None = None,
-    reporter: Reporter | None = None,
-    check: bool = False,
-) -> dict[str, Any]:
-    """Fetch here and build there. Returns what `build --json` prints."""
-    site = Site(settings, reporter)
-    return build_in_image(request, image, options or ContainerOptions(), site, check=check)

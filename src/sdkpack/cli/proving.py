@@ -10,11 +10,11 @@ __all__ = ["bench_command", "check_command", "doctor_command", "report_command",
 
 
 def doctor_command(options: Namespace) -> int:
-    from sdkpack.api.diagnosing import save_host_facts, subject_and_host
+    from sdkpack.api.nodes import needs_and_host, save_host_facts
     from sdkpack.cli.site import settings_of
 
     if options.path:
-        return judge(*subject_and_host(options.path, options.host, options.probe_timeout), options)
+        return judge(*needs_and_host(options.path, options.host, options.probe_timeout), options)
     if not options.save or options.host:
         raise UsageError("no SDK is named", "Name a tree, prefix, bundle or lock, or only --save.")
     host = save_host_facts(options.save, settings_of(options), options.probe_timeout)

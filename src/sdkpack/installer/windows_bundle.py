@@ -1,6 +1,8 @@
 """Checking a Windows bundle from any host."""
 
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sdkpack.base.errors import IntegrityError
@@ -11,7 +13,7 @@ from sdkpack.tree.verify import Problem, Verdict
 
 FORMAT = 1
 INDEX_NAME = "bundle.json"
-_MAX_INDEX_BYTES = 1 << 20
+_MAX_DOCUMENT_BYTES = 8 << 20
 
 
 def is_windows_bundle(path: Path) -> bool:
@@ -21,16 +23,31 @@ def is_windows_bundle(path: Path) -> bool:
 
 def verify_windows_bundle(path: Path) -> Verdict:
     """Checks one volume: the hash of its part of the tree, and the checksums of the rest."""
-    try:
-        with zipfile.ZipFile(path) as volume:
-            with volume.open(INDEX_NAME) as stream:
-                index = parse_json(stream.read(_MAX_INDEX_BYTES), FORMAT, path)
-            wanted = {part["name"]: part["sha256"] for part in index["parts"]}
-            found = {
-                name: hash_chunks(read_chunks(volume.open(name))) for name in volume.namelist()
-            }
-    except (zipfile.BadZipFile, KeyError, TypeError, EOFError, NotImplementedError) as error:
-        raise IntegrityError(f"{path} is truncated or altered: {error}", COPY_AGAIN) from error
+    with _opened(path) as volume:
+        index = parse_json(_small_member(volume, INDEX_NAME), FORMAT, path)
+        wanted = {part["name"]: part["sha256"] for part in index["parts"]}
+        found = {name: hash_chunks(read_chunks(volume.open(name))) for name in volume.namelist()}
     parts = found.keys() & wanted.keys()
     problems = [Problem(name, "changed") for name in sorted(parts) if found[name] != wanted[name]]
     return Verdict(len(found), problems if parts else [Problem("tree.zip", "missing")])
+
+
+def lock_in_windows_bundle(path: Path) -> bytes:
+    """Every volume has it."""
+    with _opened(path) as volume:
+        names = (name for name in volume.namelist() if name.endswith(".lock.json"))
+        return _small_member(volume, next(names, "NAME.lock.json"))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as volume:
+            yield volume
+    except (zipfile.BadZipFile, KeyError, TypeError, EOFError, NotImplementedError) as error:
+        raise IntegrityError(f"{path} is truncated or altered: {error}", COPY_AGAIN) from error
+
+
+def _small_member(volume: zipfile.ZipFile, name: str) -> bytes:
+    with volume.open(name) as stream:
+        return stream.read(_MAX_DOCUMENT_BYTES)

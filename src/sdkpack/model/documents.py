@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from sdkpack.base.errors import UsageError, check_format
-from sdkpack.base.text import decode, loads_toml, parse_json, read_limited
+from sdkpack.base.text import decode, loads_toml, read_limited
 from sdkpack.tree.manifest import NAME_PATTERN, VERSION_PATTERN
 
 MAX_DOCUMENT_BYTES = 8 << 20
@@ -41,11 +41,6 @@ def load_toml(path: Path, kind: type[T], newest_format: int) -> T:
     document = read_toml(path)
     check_format(document.get("format"), newest_format, path)
     return convert(document, kind, path)
-
-
-def load_json(path: Path, kind: type[T], newest_format: int) -> T:
-    document = parse_json(read_limited(path, MAX_DOCUMENT_BYTES), newest_format, path)
-    return convert(in_stored_order(document), kind, path)
 
 
 def in_stored_order(document: object) -> object:

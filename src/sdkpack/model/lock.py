@@ -7,8 +7,18 @@ from typing import Annotated, Literal
 import msgspec
 
 from sdkpack.base.paths import is_windows
-from sdkpack.base.text import dump_json
-from sdkpack.model.documents import Count, FileName, Name, Sha256, StoredValue, Version, load_json
+from sdkpack.base.text import dump_json, parse_json, read_limited
+from sdkpack.model.documents import (
+    MAX_DOCUMENT_BYTES,
+    Count,
+    FileName,
+    Name,
+    Sha256,
+    StoredValue,
+    Version,
+    convert,
+    in_stored_order,
+)
 from sdkpack.model.layout import BASE, Layout
 from sdkpack.model.repack import Repack
 from sdkpack.tree.manifest import FALLBACK_FACT
@@ -149,6 +159,10 @@ class Lock(StoredValue, frozen=True):
         return f"{name}-{self.version}-{self.platform}-{self.flavour}-{digest}"
 
     @property
+    def filename(self) -> str:
+        return f"{self.stem}.lock.json"
+
+    @property
     def flavour(self) -> str:
         return f"{self.source}-{self.chip}" if self.chip else self.source
 
@@ -173,4 +187,8 @@ class Lock(StoredValue, frozen=True):
 
 
 def read_lock(path: Path) -> Lock:
-    return load_json(path, Lock, FORMAT)
+    return parse_lock(read_limited(path, MAX_DOCUMENT_BYTES), path)
+
+
+def parse_lock(content: bytes, origin: object) -> Lock:
+    return convert(in_stored_order(parse_json(content, FORMAT, origin)), Lock, origin)

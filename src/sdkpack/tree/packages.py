@@ -15,6 +15,10 @@ from sdkpack.tree.manifest import Entry
 from sdkpack.tree.verify import FileState, Verdict, compare
 from sdkpack.tree.writer import TreeWriter
 
+# Keys of index.json, in the packages of a build that fell back from the vendor's files.
+DEGRADED_MARK = "sdkpack_degraded"
+FALLBACK_MARK = "sdkpack_fallback"
+
 _MAX_INFO_BYTES = 512 << 20
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zstd.ZstdError, EOFError, NotImplementedError)
 

@@ -15,7 +15,7 @@ from sdkpack.tree.verify import file_state
 
 
 def write_lock(lock: Lock, out: Path) -> Path:
-    path = out / f"{lock.stem}.lock.json"
+    path = out / lock.filename
     out.mkdir(parents=True, exist_ok=True)
     if not path.is_file() or path.read_bytes() != lock.to_bytes():
         replace_file(path, lock.to_bytes())

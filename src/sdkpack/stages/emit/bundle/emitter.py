@@ -52,7 +52,7 @@ def _make_bundle(
     described = {index["name"]: (index, item.artifact.sha256) for index, item in ours}
     members = [
         manifest_piece(content),
-        Piece.of(f"{lock.stem}.lock.json", lock.to_bytes()),
+        Piece.of(lock.filename, lock.to_bytes()),
         Piece.of("sbom.cdx.json", sbom(lock, manifest, described, theirs)),
         *(
             Piece.of(f"{LICENSE_FOLDER}/{owner}/{name}", text)

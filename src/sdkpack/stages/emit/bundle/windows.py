@@ -20,7 +20,7 @@ def make_windows_bundle(job: Job, manifest: Manifest, tree: Staged) -> list[Stag
     script = Path(__file__).with_name("install.ps1").read_text("ascii").replace("\n", "\r\n")
     papers = {
         "install.ps1": script.encode(),
-        f"{lock.stem}.lock.json": lock.to_bytes(),
+        lock.filename: lock.to_bytes(),
         "sbom.cdx.json": sbom(lock, manifest, {}, []),
     }
     count, share = _shares(total, sum(map(len, papers.values())), job.plan.split)

@@ -66,6 +66,8 @@ class ComponentPackages(Packaging):
             else component.summary,
             run_exports=[export] if has_library else [],
             fullness=len(package.paths),
+            degraded=manifest.degraded,
+            fallback=manifest.is_fallback,
         )
 
     def _dependency(self, dependent: str, name: str) -> str:

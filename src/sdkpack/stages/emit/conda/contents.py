@@ -14,6 +14,7 @@ import msgspec
 from sdkpack.base.paths import follow
 from sdkpack.model import Entry, Job, Manifest, Sink, Write
 from sdkpack.tree.manifest import LICENSE_FOLDER
+from sdkpack.tree.packages import DEGRADED_MARK, FALLBACK_MARK
 
 HASH_DIGITS = 10
 PREFIX_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"  # clients put the environment in its place
@@ -30,6 +31,12 @@ class Metadata:
     fullness: int
     degraded: bool = False
     fallback: bool = False
+
+    @property
+    def marks(self) -> list[str]:
+        """By which `publish` knows a fallback's package, even apart from its channel."""
+        applies = {DEGRADED_MARK: self.degraded, FALLBACK_MARK: self.fallback}
+        return [mark for mark in applies if applies[mark]]
 
 
 class PathRow(msgspec.Struct, gc=False, omit_defaults=True, rename={"path": "_path"}):

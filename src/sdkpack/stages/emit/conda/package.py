@@ -120,7 +120,6 @@ class CondaPackage(TracedPackage):
         return dataclasses.replace(staged, trace=self._trace.hexdigest(), md5=md5)
 
     def _index(self, metadata: Metadata) -> dict[str, Any]:
-        marks = {"sdkpack_degraded": metadata.degraded, "sdkpack_fallback": metadata.fallback}
         return {
             "name": self.name,
             "version": self.version,
@@ -132,7 +131,7 @@ class CondaPackage(TracedPackage):
             "license": metadata.license,
             # A fuller package is dated a little later, so that it wins a tie.
             "timestamp": (_FIRST_TIMESTAMP_S + metadata.fullness) * 1000,
-        } | {name: True for name, applies in marks.items() if applies}
+        } | dict.fromkeys(metadata.marks, True)
 
     def _write_info(self, write: Write, metadata: Metadata, listing: bytes) -> None:
         files: Mapping[str, bytes] = {

@@ -154,4 +154,6 @@ class RecipeEmitter(PackagesEmitter):
             for package in packages
         )
         top = f"package:\n  name: {lock.metapackage}-split\n  version: {_text(lock.version)}\n"
-        return f"{_OPENING}\n{top}\noutputs:\n{''.join(outputs)}"
+        marks = "".join(f"  {mark}: true\n" for mark in packages[0].metadata.marks)
+        extra = f"\nextra:\n{marks}" if marks else ""
+        return f"{_OPENING}\n{top}\noutputs:\n{''.join(outputs)}{extra}"

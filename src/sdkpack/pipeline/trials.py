@@ -8,23 +8,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdkpack.api.examining import existing
 from sdkpack.archives import members_of
+from sdkpack.artifacts import open_artifact
+from sdkpack.artifacts.archives import ArchiveReader, ImageReader
+from sdkpack.artifacts.bundles import BundleReader
+from sdkpack.artifacts.trees import TreeReader
 from sdkpack.base.errors import errors_about
 from sdkpack.base.host import host_platform
 from sdkpack.base.workspace import workspace
-from sdkpack.images.archive import is_image
 from sdkpack.images.engine import Container, ContainerOptions, Engine, Mount
-from sdkpack.installer.bundle import open_bundle, unpack_runtime
+from sdkpack.installer.bundle import unpack_runtime
 from sdkpack.installer.install import install
-from sdkpack.installer.volumes import is_bundle
-from sdkpack.model import Manifest, Reporter, UsageError
+from sdkpack.model import Manifest, UsageError
 from sdkpack.node.check import check
 from sdkpack.node.findings import Finding, Findings
 from sdkpack.pipeline.runtime import prepare_runtime
 from sdkpack.pipeline.site import Site
 from sdkpack.pipeline.task import Build
-from sdkpack.settings import Settings
 from sdkpack.stages.emit.bundle.runtime import packed_runtime
 from sdkpack.stages.resolve import runtime_for
 from sdkpack.tree.manifest import find_tree, read_manifest
@@ -52,32 +52,30 @@ class Trial:
     status: int  # of the install, or else of the checks or the command
 
 
-def try_in_containers(
-    artifact: Path | str,
-    images: Sequence[str],
-    command: Sequence[str] = (),
-    options: ContainerOptions | None = None,
-    settings: Settings | None = None,
-    reporter: Reporter | None = None,
-) -> list[Trial]:
-    """Install a bundle, tarball or tree in each image, and run `check` or `command` there.
+@dataclass(frozen=True)
+class _Mounted:
+    manifest: Manifest
+    mounts: list[Mount]
+    bundle: str = ""  # its path in the container; a tree is mounted ready for use
 
-    The containers' output goes to standard error.
-    """
-    site, path = Site(settings, reporter), existing(artifact).absolute()
-    engine, options = Engine(site.settings), options or ContainerOptions()
-    with _mounted(path, site) as (manifest, mounts, bundle):
-        arguments = (
-            ["run", "--", *command]
-            if command
-            else ["check", *["--require-device"] * bool(options.gpus)]
-        )
-        script = ["sh", "-c", _SCRIPT, "sh", bundle, "sh" * options.interactive, *arguments]
-        jobs = [Container(image, script, list(mounts)) for image in dict.fromkeys(images)]
+
+def try_in_images(
+    path: Path, images: Sequence[str], command: Sequence[str], options: ContainerOptions, site: Site
+) -> list[Trial]:
+    engine = Engine(site.settings)
+    arguments = ["run", "--", *command] if command else ["check"]
+    if options.gpus and not command:
+        arguments.append("--require-device")
+    shell = "sh" if options.interactive else ""
+    with _mounted(path, site) as mounted:
+        manifest = mounted.manifest
+        script = ["sh", "-c", _SCRIPT, "sh", mounted.bundle, shell, *arguments]
+        jobs = [Container(image, script, list(mounted.mounts)) for image in dict.fromkeys(images)]
         for job in jobs:
-            if (found := engine.platform_of(job.image, manifest.platform)) != manifest.platform:
+            platform = engine.platform_of(job.image, manifest.platform)
+            if platform != manifest.platform:
                 raise UsageError(
-                    f"{job.image} is for {found}, and {path.name} for {manifest.platform}",
+                    f"{job.image} is for {platform}, and {path.name} for {manifest.platform}",
                     "Name an image of that platform.",
                 )
             if options.gpus:
@@ -91,28 +89,28 @@ def try_in_containers(
 
 
 @contextmanager
-def _mounted(path: Path, site: Site) -> Iterator[tuple[Manifest, list[Mount], str]]:
-    if is_bundle(path):
-        with open_bundle(path) as bundle:
-            if bundle.is_patch:
+def _mounted(path: Path, site: Site) -> Iterator[_Mounted]:
+    with open_artifact(path) as artifact:
+        if isinstance(artifact, ImageReader):
+            raise UsageError(f"{path} is an image already", "Load and run it, or try its bundle.")
+        if isinstance(artifact, BundleReader):
+            if artifact.bundle.is_patch:
                 raise UsageError(f"{path} is a patch", "Try the bundle that it leads to.")
-            mounts = [Mount(volume, f"/sdkpack/{volume.name}") for volume in bundle.volume_paths]
-            yield bundle.manifest, mounts, mounts[0].target
-        return
-    if is_image(path):
-        raise UsageError(f"{path} is an image already", "Load and run it, or try its bundle.")
+            mounts = [Mount(file, f"/sdkpack/{file.name}") for file in artifact.bundle.volume_paths]
+            yield _Mounted(artifact.manifest, mounts, bundle=mounts[0].target)
+            return
+        if not isinstance(artifact, TreeReader | ArchiveReader):
+            raise UsageError(f"{path} is a {artifact.kind}", "Name a bundle, a tarball or a tree.")
     with workspace(site.cache.scratch) as work:
-        root = find_tree(path) if path.is_dir() else _unpacked(path, work / "tree")
+        root = (
+            find_tree(path) if isinstance(artifact, TreeReader) else _unpacked(path, work / "tree")
+        )
         manifest = read_manifest(root)
-        runtime = prepare_runtime(
-            runtime_for(site.catalog, manifest.platform), manifest.platform, site
-        )
+        blobs = runtime_for(site.catalog, manifest.platform)
+        runtime = prepare_runtime(blobs, manifest.platform, site)
         unpack_runtime(io.BytesIO(packed_runtime(runtime)), work / "runtime")
-        yield (
-            manifest,
-            [Mount(root, "/sdkpack/tree"), Mount(work / "runtime", "/sdkpack/runtime")],
-            "",
-        )
+        mounts = [Mount(root, "/sdkpack/tree"), Mount(work / "runtime", "/sdkpack/runtime")]
+        yield _Mounted(manifest, mounts)
 
 
 def _unpacked(archive: Path, folder: Path) -> Path:
@@ -138,9 +136,8 @@ def check_build(build: Build) -> Findings:
         if archive := made.get("tar") or made.get("zip"):
             return check(_unpacked(archive, work / "tree"))
         if "conda" in made and not build.lock.repack:
-            return check(
-                _linked([a.path for a in build.artifacts if a.format == "conda"], work / "env")
-            )
+            packages = [item.path for item in build.artifacts if item.format == "conda"]
+            return check(_linked(packages, work / "env"))
         if "bundle" in made and build.lock.platform == host_platform():
             return check(install(made["bundle"], work / "prefix").prefix)
     skipped = Finding(

@@ -1,0 +1,83 @@
+"""Looking into installers and artifacts, and making a patch from one to another."""
+
+import dataclasses
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from sdkpack.artifacts import open_artifact
+from sdkpack.artifacts.bundles import BundleReader
+from sdkpack.artifacts.documents import ManifestReader
+from sdkpack.artifacts.reader import Inspection, existing
+from sdkpack.base.files import explain_full_disk
+from sdkpack.base.workspace import workspace
+from sdkpack.installer.bundle import open_bundle
+from sdkpack.model import Artifact, Reporter, UsageError
+from sdkpack.pipeline.site import Site
+from sdkpack.settings import Settings
+from sdkpack.stages.emit.bundle.patch import make_patch
+from sdkpack.stages.emit.bundle.volumes import signatures, volume_size
+from sdkpack.stages.emit.commit import move_into_place
+from sdkpack.tree.manifest import find_tree, parse_manifest, read_manifest
+from sdkpack.tree.verify import Verdict, verify_against
+
+
+def inspect(path: Path | str, settings: Settings | None = None) -> Inspection:
+    """What a file or a folder holds. Archives are read through, and nothing is written."""
+    with open_artifact(path) as artifact:
+        found = artifact.inspect()
+    if sha256 := found.facts.get("sha256"):
+        found.facts["pin"] = str(Site(settings).catalog.pin(sha256) or "none")
+    return found
+
+
+def verify(
+    path: Path | str, against: Path | str | None = None, volumes: Sequence[Path | str] = ()
+) -> Verdict:
+    """Check a tree, prefix, conda environment, channel, or any file that a build writes.
+
+    With `against`, compare a tree's vendor files with an install that the vendor's installer made.
+    """
+    if against is not None:
+        root = find_tree(existing(path))
+        return verify_against(root, read_manifest(root), existing(against))
+    with open_artifact(path, volumes) as artifact:
+        return artifact.verify()
+
+
+def diff(
+    old: Path | str,
+    new: Path | str,
+    output: Path | str,
+    *,
+    split: str | int | None = None,
+    sign: Path | str | None = None,
+) -> list[Artifact]:
+    """Write a patch that turns an install of `old` into one of the bundle `new`.
+
+    `old` is a bundle, a manifest, a tree, a prefix or the last patch. Only a bundle allows deltas.
+    """
+    old, new, output = Path(old), Path(new), Path(output).absolute()
+    size = volume_size(split)
+    is_an_input = output.exists() and any(p.exists() and output.samefile(p) for p in (old, new))
+    if output.is_dir() or is_an_input:
+        raise UsageError(f"{output} is a folder or one of the inputs", "Name a new file with -o.")
+    # A pipe can be read only once, so nothing may look at its start.
+    open_base = nullcontext(ManifestReader(old)) if old.is_fifo() else open_artifact(old)
+    with open_bundle(new) as target, open_base as base, workspace(output.parent) as work:
+        if target.is_patch:
+            raise UsageError(f"{new} is a patch", "NEW must be a whole bundle.")
+        base_manifest = base.manifest_bytes()
+        parse_manifest(base_manifest, old)  # so that an error names the file
+        base_files = None
+        if isinstance(base, BundleReader) and not base.bundle.is_patch:
+            base_files = base.bundle
+        stem = output.name.removesuffix(".sh")
+        with explain_full_disk(output.parent, sum(entry.size for entry in target.manifest.files)):
+            staged = make_patch(base_manifest, base_files, target, stem, work, size)
+        if len(staged) == 1:
+            named = dataclasses.replace(staged[0].artifact, path=Path(output.name))
+            staged = [dataclasses.replace(staged[0], artifact=named)]
+        if sign:
+            staged += signatures(staged, Path(sign))
+        return move_into_place(staged, output.parent, Reporter())

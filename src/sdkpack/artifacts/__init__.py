@@ -1,0 +1,41 @@
+"""What a path is. Every command that takes an artifact asks `open_artifact`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from sdkpack.artifacts.archives import ArchiveReader, ImageReader, WindowsBundleReader
+from sdkpack.artifacts.bundles import BundleReader
+from sdkpack.artifacts.channels import ChannelReader, PackageReader, is_channel, is_conda_package
+from sdkpack.artifacts.documents import LockReader, ManifestReader, is_json, is_manifest
+from sdkpack.artifacts.reader import ArtifactReader, existing
+from sdkpack.artifacts.trees import PrefixReader, TreeReader
+from sdkpack.images.archive import is_image
+from sdkpack.installer.prefix import OWN_FOLDER
+from sdkpack.installer.volumes import is_bundle
+from sdkpack.installer.windows_bundle import is_windows_bundle
+
+
+@contextmanager
+def open_artifact(path: Path | str, volumes: Sequence[Path | str] = ()) -> Iterator[ArtifactReader]:
+    """A reader for what `path` holds, whatever its name. `volumes` are a bundle's other folders."""
+    with ExitStack() as cleanup:
+        yield _reader(existing(path), [Path(folder) for folder in volumes], cleanup)
+
+
+def _reader(path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> ArtifactReader:
+    if (path / OWN_FOLDER).is_dir():
+        return PrefixReader(path)
+    if path.is_dir():
+        return ChannelReader(path) if is_channel(path) else TreeReader(path)
+    if is_bundle(path):
+        return BundleReader(path, volumes, cleanup)
+    if is_windows_bundle(path):
+        return WindowsBundleReader(path)
+    if is_conda_package(path):
+        return PackageReader(path)
+    if is_image(path):
+        return ImageReader(path)
+    if is_json(path):
+        return ManifestReader(path) if is_manifest(path) else LockReader(path)
+    return ArchiveReader(path)

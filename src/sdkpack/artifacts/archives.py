@@ -1,0 +1,121 @@
+"""Archives: a tree's tarball or zip, a Windows bundle, an image, and any vendor's file."""
+
+import dataclasses
+from functools import cached_property
+
+from sdkpack.archives import extractor_for, members_of
+from sdkpack.artifacts.documents import needs_of_lock
+from sdkpack.artifacts.reader import (
+    ArtifactReader,
+    Inspection,
+    Item,
+    UploadOptions,
+    Uploads,
+    manifest_facts,
+    measured_upload,
+)
+from sdkpack.base.errors import errors_about
+from sdkpack.base.files import hash_file
+from sdkpack.base.streams import hash_chunks
+from sdkpack.images.archive import DEGRADED_LABEL, FALLBACK_LABEL, read_image
+from sdkpack.installer.windows_bundle import lock_in_windows_bundle, verify_windows_bundle
+from sdkpack.model import Lock, Member, Upload, UsageError
+from sdkpack.model.lock import parse_lock
+from sdkpack.node.facts import HostNeeds
+from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, parse_manifest
+from sdkpack.tree.verify import FileState, Verdict, compare
+
+_TREE_SUFFIXES = (".tar.zst", ".tar.gz", ".zip")
+
+
+def _is_manifest(member: Member) -> bool:
+    return member.path.partition("/")[2] == MANIFEST_NAME and member.size <= MAX_MANIFEST_BYTES
+
+
+class ArchiveReader(ArtifactReader):
+    """Also for any file that is nothing else; reading it then says so."""
+
+    kind = "archive"
+
+    def inspect(self) -> Inspection:
+        items = []
+        with errors_about(self.path):
+            extractor = extractor_for(self.path)
+            facts = extractor.describe(self.path)
+            with members_of(self.path) as members:
+                for member in members:
+                    if member.kind != "folder":
+                        items.append(Item(member.path.removeprefix("./"), member.kind, member.size))
+                    if _is_manifest(member):
+                        facts |= manifest_facts(parse_manifest(b"".join(member.content), self.path))
+        facts["sha256"] = hash_file(self.path)
+        return Inspection(self.path, extractor.name, facts, items)
+
+    def verify(self) -> Verdict:
+        _, files = self._tree
+        return compare(self.manifest.files, files)
+
+    def manifest_bytes(self) -> bytes:
+        manifest, _ = self._tree
+        return manifest
+
+    def uploads(self, options: UploadOptions) -> Uploads:
+        if not self.path.name.lower().endswith(_TREE_SUFFIXES):
+            return super().uploads(options)
+        self._require_sound()
+        return self._as_one_file(self.manifest.is_fallback)
+
+    @cached_property
+    def _tree(self) -> tuple[bytes, dict[str, FileState]]:
+        """Its manifest, and its other files by their place in the tree."""
+        manifest, top, files = None, "", {}
+        with errors_about(self.path), members_of(self.path) as members:
+            for member in members:
+                if _is_manifest(member):
+                    manifest = b"".join(member.content)
+                    top = member.path.removesuffix(MANIFEST_NAME)
+                elif member.kind != "folder":
+                    sha256 = hash_chunks(member.content)
+                    files[member.path] = FileState(member.kind, member.mode, sha256, member.target)
+        if manifest is None:
+            raise UsageError(
+                f"{self.path} holds no {MANIFEST_NAME}", "For a vendor's file, use `inspect`."
+            )
+        return manifest, {name.removeprefix(top): state for name, state in files.items()}
+
+
+class WindowsBundleReader(ArchiveReader):
+    kind = "Windows bundle"
+
+    def verify(self) -> Verdict:
+        return verify_windows_bundle(self.path)
+
+    def host_needs(self) -> HostNeeds:
+        return needs_of_lock(self._lock())
+
+    def uploads(self, options: UploadOptions) -> Uploads:
+        self._require_sound()
+        return self._as_one_file(self._lock().is_fallback)
+
+    def _lock(self) -> Lock:
+        return parse_lock(lock_in_windows_bundle(self.path), f"the lock in {self.path}")
+
+
+class ImageReader(ArchiveReader):
+    kind = "image"
+
+    def verify(self) -> Verdict:
+        return Verdict(len(read_image(self.path).blobs), [])
+
+    def uploads(self, options: UploadOptions) -> Uploads:
+        image = read_image(self.path)
+        labels = (image.config.get("config") or {}).get("Labels") or {}
+        is_fallback = DEGRADED_LABEL in labels or FALLBACK_LABEL in labels
+        if not options.as_images or image.manifest is None:
+            return self._as_one_file(is_fallback)
+        layers = [
+            Upload(name=digest, size=span.size, sha256=digest, md5="", read=span.read)
+            for digest, span in image.blobs.items()
+        ]
+        upload = dataclasses.replace(measured_upload(image.tag, image.manifest.read), parts=layers)
+        return Uploads([upload], [self.path.name] if is_fallback else [])

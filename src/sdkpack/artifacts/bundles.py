@@ -1,0 +1,68 @@
+"""Bundles and patches."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import IO, cast
+
+from sdkpack.artifacts.channels import name_in_channel
+from sdkpack.artifacts.reader import (
+    ArtifactReader,
+    Inspection,
+    Item,
+    UploadOptions,
+    Uploads,
+    file_upload,
+    manifest_facts,
+    measured_upload,
+)
+from sdkpack.installer.bundle import Bundle, open_bundle
+from sdkpack.model import Upload
+from sdkpack.tree.packages import read_info
+from sdkpack.tree.verify import Verdict
+
+
+class BundleReader(ArtifactReader):
+    kind = "bundle"
+
+    def __init__(self, path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> None:
+        super().__init__(path)
+        self._volumes = volumes
+        self._cleanup = cleanup
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        """Opening it checks every byte."""
+        return self._cleanup.enter_context(open_bundle(self.path, self._volumes))
+
+    def inspect(self) -> Inspection:
+        facts = manifest_facts(self.manifest) | {"volumes": str(self.bundle.header.volumes)}
+        items = [Item(name, "file", size) for name, size, _ in self.bundle.index.members]
+        return Inspection(self.path, "patch" if self.bundle.is_patch else "bundle", facts, items)
+
+    def verify(self) -> Verdict:
+        return Verdict(len(self.bundle.index.members), [])
+
+    def manifest_bytes(self) -> bytes:
+        return self.bundle.manifest_bytes
+
+    def uploads(self, options: UploadOptions) -> Uploads:
+        if options.as_files or self.bundle.is_patch:
+            files = [file_upload(path) for path in (*self._sidecars(), *self.bundle.volume_paths)]
+        else:
+            names = (name for name, _, _ in self.bundle.index.members)
+            files = [self._package(name) for name in names if name.endswith(".conda")]
+        return Uploads(files, [self.path.name] if self.manifest.is_fallback else [])
+
+    def _sidecars(self) -> list[Path]:
+        stem = re.sub(r"(\.\d{3}-of-\d{3})?\.sh$", "", self.path.name)
+        manifest = self.path.with_name(f"{stem}.manifest.json")
+        signatures = [path.with_name(f"{path.name}.sig") for path in self.bundle.volume_paths]
+        return [path for path in (manifest, *signatures) if path.is_file()]
+
+    def _package(self, member: str) -> Upload:
+        record = read_info(cast("IO[bytes]", self.bundle.member(member)), "index.json")
+        name = name_in_channel(record, member)
+        return measured_upload(name, lambda: self.bundle.member(member).chunks(), record)

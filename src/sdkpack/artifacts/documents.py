@@ -1,0 +1,80 @@
+"""Locks and manifests."""
+
+import json
+import re
+from pathlib import Path
+
+from sdkpack.artifacts.reader import ArtifactReader, Inspection, Item, manifest_inspection
+from sdkpack.base.streams import read_head
+from sdkpack.base.text import decode, read_limited
+from sdkpack.model import Lock
+from sdkpack.model.documents import MAX_DOCUMENT_BYTES
+from sdkpack.model.lock import read_lock
+from sdkpack.node.facts import HostNeeds
+from sdkpack.tree.manifest import MAX_MANIFEST_BYTES
+from sdkpack.tree.node_rules import NodeRules
+from sdkpack.tree.verify import Problem, Verdict
+
+_LOCK_NAME = re.compile(r"(.+-)[0-9a-f]{8}\.lock\.json")
+
+
+def _opening_text(path: Path, size: int) -> str:
+    head = read_head(path, size)
+    return head.decode(json.detect_encoding(head), errors="replace")
+
+
+def is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json" or _opening_text(path, 256).lstrip().startswith("{")
+
+
+def is_manifest(path: Path) -> bool:
+    """Any other JSON is read as a lock, so that the error names what it lacks."""
+    keys = set(re.findall(r'"(blobs|components)"\s*:', _opening_text(path, MAX_DOCUMENT_BYTES)))
+    return keys == {"components"}
+
+
+def read_manifest_bytes(path: Path) -> bytes:
+    """As it was written, even if it has been through a mail program or an editor since."""
+    return decode(read_limited(path, MAX_MANIFEST_BYTES), path).rstrip().encode() + b"\n"
+
+
+def needs_of_lock(lock: Lock) -> HostNeeds:
+    names = [component.name for component in lock.components]
+    return HostNeeds(lock.title, lock.platform, lock.tree_facts, lock.proof or NodeRules(), names)
+
+
+class ManifestReader(ArtifactReader):
+    kind = "manifest"
+
+    def inspect(self) -> Inspection:
+        return manifest_inspection(self.path, self.kind, self.manifest)
+
+    def verify(self) -> Verdict:
+        """That it is whole and consistent. It has none of the files that it lists."""
+        return Verdict(len(self.manifest.files), [])
+
+    def manifest_bytes(self) -> bytes:
+        return read_manifest_bytes(self.path)
+
+
+class LockReader(ArtifactReader):
+    kind = "lock"
+
+    def inspect(self) -> Inspection:
+        lock = read_lock(self.path)
+        facts = {"holds": lock.title, "components": ", ".join(c.name for c in lock.components)}
+        items = [Item(blob.filename, "file", blob.size or 0) for blob in lock.blobs]
+        return Inspection(self.path, self.kind, facts, items)
+
+    def verify(self) -> Verdict:
+        """That it is whole and consistent and, under the name that a build gave it, unedited."""
+        lock = read_lock(self.path)
+        named = _LOCK_NAME.fullmatch(self.path.name)
+        problems = []
+        if named and lock.stem.startswith(named[1]) and self.path.name != lock.filename:
+            detail = f"edited: its content belongs to the name {lock.filename}"
+            problems.append(Problem(self.path.name, "changed", detail))
+        return Verdict(len(lock.blobs), problems)
+
+    def host_needs(self) -> HostNeeds:
+        return needs_of_lock(read_lock(self.path))
