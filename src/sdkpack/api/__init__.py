@@ -10,22 +10,21 @@ subclasses of `SdkpackError`, or `OSError`.
 """
 
 from sdkpack.api.artifacts import diff, inspect, verify
-from sdkpack.api.browsing import ReleaseDetails, ReleaseSummary, releases, show
 from sdkpack.api.builds import build, fetch, plan
-from sdkpack.api.caching import (
+from sdkpack.api.cache import (
     CacheEntry,
-    Imported,
     Pruned,
     cache_entries,
     damaged_cache_entries,
     import_files,
     prune_cache,
 )
-from sdkpack.api.cataloguing import Catalogued, add_to_catalog
+from sdkpack.api.catalog import add_to_catalog, releases, show
 from sdkpack.api.containers import build_in_container, try_in_containers
 from sdkpack.api.nodes import doctor, save_host_facts
-from sdkpack.api.publishing import Published, publish
+from sdkpack.api.targets import Published, publish
 from sdkpack.artifacts.reader import Inspection
+from sdkpack.catalog.additions import Catalogued
 from sdkpack.images.engine import ContainerOptions
 from sdkpack.installer.install import install
 from sdkpack.installer.lifecycle import Outcome, Status, prune, rollback, status, trust, uninstall
@@ -43,10 +42,12 @@ from sdkpack.node.bench import bench
 from sdkpack.node.bench.report import report
 from sdkpack.node.check import check
 from sdkpack.node.findings import Finding, Findings
+from sdkpack.pipeline.imports import Imported
 from sdkpack.pipeline.task import Build, Fetched
 from sdkpack.pipeline.trials import Trial, check_build
 from sdkpack.plugins import Plugin, installed_plugins
 from sdkpack.settings import Settings, load_settings
+from sdkpack.stages.resolve.overview import ReleaseDetails, ReleaseSummary
 from sdkpack.tree.activation import activation_script, environment
 from sdkpack.tree.explain import Explanation, explain
 from sdkpack.tree.verify import Problem, Verdict

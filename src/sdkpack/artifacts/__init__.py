@@ -7,7 +7,7 @@ from pathlib import Path
 from sdkpack.artifacts.archives import ArchiveReader, ImageReader, WindowsBundleReader
 from sdkpack.artifacts.bundles import BundleReader
 from sdkpack.artifacts.channels import ChannelReader, PackageReader, is_channel, is_conda_package
-from sdkpack.artifacts.documents import LockReader, ManifestReader, is_json, is_manifest
+from sdkpack.artifacts.documents import LockReader, ManifestReader, is_manifest, starts_like_json
 from sdkpack.artifacts.reader import ArtifactReader, existing
 from sdkpack.artifacts.trees import PrefixReader, TreeReader
 from sdkpack.images.archive import is_image
@@ -36,6 +36,6 @@ def _reader(path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> Artifact
         return PackageReader(path)
     if is_image(path):
         return ImageReader(path)
-    if is_json(path):
+    if starts_like_json(path) or path.suffix.lower() == ".json":
         return ManifestReader(path) if is_manifest(path) else LockReader(path)
     return ArchiveReader(path)

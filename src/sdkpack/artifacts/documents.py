@@ -23,8 +23,8 @@ def _opening_text(path: Path, size: int) -> str:
     return head.decode(json.detect_encoding(head), errors="replace")
 
 
-def is_json(path: Path) -> bool:
-    return path.suffix.lower() == ".json" or _opening_text(path, 256).lstrip().startswith("{")
+def starts_like_json(path: Path) -> bool:
+    return _opening_text(path, 256).lstrip().startswith("{")
 
 
 def is_manifest(path: Path) -> bool:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from sdkpack.catalog import Catalog
+from sdkpack.catalog.recipes import Companion, Recipe
 from sdkpack.catalog.tables import File
 
 INSTALLER_SOURCE = "installer"
@@ -30,3 +31,13 @@ def named_like(filename: str, catalog: Catalog) -> dict[str, str]:
 
 def plain_version(spelling: str) -> str:
     return spelling.lower().replace("-", ".")
+
+
+def companions(catalog: Catalog) -> dict[str, tuple[Recipe, str, Companion]]:
+    """By table: its SDK's recipe, and its name there."""
+    return {
+        component.companion.table: (recipe, name, component.companion)
+        for recipe in catalog.recipes.values()
+        for name, component in recipe.components.items()
+        if component.companion
+    }

@@ -3,11 +3,8 @@
 from dataclasses import dataclass, replace
 
 from sdkpack.base.host import host_platform
-from sdkpack.catalog import Release, alias_of, is_for_chip
+from sdkpack.catalog import Catalog, Release, alias_of, is_for_chip
 from sdkpack.model import Blob
-from sdkpack.model.platforms import platform_named
-from sdkpack.pipeline.site import Site
-from sdkpack.settings import Settings
 from sdkpack.stages.resolve.availability import (
     availability_of,
     candidates_for,
@@ -67,25 +64,24 @@ def _summary(release: Release) -> ReleaseSummary:
     )
 
 
-def releases(settings: Settings | None = None) -> list[ReleaseSummary]:
+def summaries(catalog: Catalog) -> list[ReleaseSummary]:
     """Every release. An alias stands by the release that it means on this host."""
-    catalog = Site(settings).catalog
 
     def with_own_alias(summary: ReleaseSummary) -> ReleaseSummary:
         if not summary.alias:
             return summary
-        meant = candidates_for(catalog.matching(summary.alias), host_platform(), "auto", False)[
-            0
-        ].release
+        meant = _release_named(catalog, summary.alias, host_platform())
         return summary if meant.id == summary.id else replace(summary, alias="")
 
     return [with_own_alias(_summary(release)) for release in catalog.releases()]
 
 
-def show(sdk: str, platform: str | None = None, settings: Settings | None = None) -> ReleaseDetails:
-    catalog = Site(settings).catalog
-    platform = platform_named(platform)
-    release = candidates_for(catalog.matching(sdk), platform, "auto", False)[0].release
+def _release_named(catalog: Catalog, name: str, platform: str) -> Release:
+    return candidates_for(catalog.matching(name), platform, "auto", False)[0].release
+
+
+def details_of(catalog: Catalog, sdk: str, platform: str) -> ReleaseDetails:
+    release = _release_named(catalog, sdk, platform)
     availabilities = [
         availability_of(catalog, release, platform, name) for name in sources_of(release, platform)
     ]
@@ -107,14 +103,9 @@ def show(sdk: str, platform: str | None = None, settings: Settings | None = None
         )
         for name, component in known.items()
     ]
-    files = {
-        available.source: [
-            file.blob
-            for file in {
-                f.name: f
-                for f in (*release.table.find(available.source, platform), *available.files)
-            }.values()
-        ]
-        for available in availabilities
-    }
+    files = {}
+    for available in availabilities:
+        every = (*release.table.find(available.source, platform), *available.files)
+        by_name = {file.name: file.blob for file in every}
+        files[available.source] = list(by_name.values())
     return ReleaseDetails(_summary(release), release.recipe.license, platform, components, files)
