@@ -11,28 +11,29 @@ from sdkpack.installer.options import PREFIX_COMMANDS, add_prefix_arguments, add
 from sdkpack.node.options import NODE_COMMANDS, add_node_arguments
 from sdkpack.tree.options import add_tree_arguments
 
-# Each command: the module of `sdkpack.cli` that has it, and its line of help.
+# Each command: the module that has its NAME_command function, and its line of help.
 COMMANDS = {
-    "build": ("cli.building", "package an SDK (the default command)"),
-    "fetch": ("cli.building", "fill the cache for an offline build"),
-    "recipe": ("cli.building", "write a recipe folder for conda-build"),
-    "list": ("cli.browsing", "the releases in the tables"),
-    "show": ("cli.browsing", "a release's sources, components, sizes and needs"),
-    "import": ("cli.caching", "take files into the cache, by hash"),
-    "cache": ("cli.caching", "list, check or prune the cache"),
-    "inspect": ("cli.examining", "what an installer or an artifact holds"),
-    "verify": ("cli.examining", "check a tree, prefix, environment, channel or artifact"),
+    "build": ("cli.build", "package an SDK (the default command)"),
+    "fetch": ("cli.build", "fill the cache for an offline build"),
+    "recipe": ("cli.build", "write a recipe folder for conda-build"),
+    "list": ("cli.catalog", "the releases in the tables"),
+    "show": ("cli.catalog", "a release's sources, components, sizes and needs"),
+    "import": ("cli.cache", "take files into the cache, by hash"),
+    "cache": ("cli.cache", "list, check or prune the cache"),
+    "inspect": ("cli.inspect", "what an installer or an artifact holds"),
+    "verify": ("cli.inspect", "check a tree, prefix, environment, channel or artifact"),
     "explain": ("tree.commands", "where a file of a tree came from"),
     "env": ("tree.commands", "print a tree's activation, as shell code"),
     "run": ("tree.commands", "run one command with a tree activated"),
-    "catalog": ("cli.extending", "add a release or a companion to the site's tables"),
-    "plugins": ("cli.extending", "the installed plugins"),
-    "diff": ("cli.installing", "make a patch from one bundle to another"),
-    "publish": ("cli.publishing", "send packages, bundles, tarballs or images to a target"),
-    "test": ("cli.proving", "install an artifact in clean containers, and check it"),
-    **{name: ("cli.proving", text) for name, text in NODE_COMMANDS.items()},
-    "completion": ("cli.completing", "print shell completion"),
-    **{name: ("cli.installing", text) for name, text in PREFIX_COMMANDS.items()},
+    "catalog": ("cli.catalog", "add a release or a companion to the site's tables"),
+    "plugins": ("cli.catalog", "the installed plugins"),
+    "diff": ("cli.diff", "make a patch from one bundle to another"),
+    "publish": ("cli.publish", "send packages, bundles, tarballs or images to a target"),
+    "test": ("cli.test", "install an artifact in clean containers, and check it"),
+    **{name: ("node.commands", text) for name, text in NODE_COMMANDS.items()},
+    "doctor": ("cli.doctor", NODE_COMMANDS["doctor"]),  # takes more than sdkctl's does
+    "completion": ("cli.completion", "print shell completion"),
+    **{name: ("installer.commands", text) for name, text in PREFIX_COMMANDS.items()},
 }
 _WITH_NETWORK = ("build", "fetch", "recipe", "catalog", "test", "publish")
 _WITH_SITE = (*_WITH_NETWORK, "list", "show", "import", "cache", "inspect", "doctor")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from sdkpack import api
 from sdkpack.base.console import say, say_json, say_table
 from sdkpack.base.files import human_size
-from sdkpack.cli.site import settings_of
+from sdkpack.cli.common import settings_of
 from sdkpack.installer.commands import repair_command
 from sdkpack.tree.commands import report_verdict
 

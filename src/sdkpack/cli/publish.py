@@ -6,7 +6,7 @@ from collections import Counter
 from sdkpack import api
 from sdkpack.base.console import say, say_json, say_table
 from sdkpack.base.files import human_size
-from sdkpack.cli.site import ConsoleReporter, settings_of
+from sdkpack.cli.common import ConsoleReporter, settings_of
 
 
 def publish_command(options: Namespace) -> int:

@@ -1,4 +1,4 @@
-"""The settings and the reporter that a command runs with."""
+"""The settings and the reporter that every command runs with."""
 
 import logging
 import sys

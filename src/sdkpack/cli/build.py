@@ -1,0 +1,184 @@
+"""`build`, `fetch` and `recipe`."""
+
+import hashlib
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from sdkpack import api, matrix
+from sdkpack.base.console import failure_json, say, say_json, say_table, tell_failure
+from sdkpack.base.text import words
+from sdkpack.cli import build_results as results
+from sdkpack.cli.build_results import JsonResult
+from sdkpack.cli.common import ConsoleReporter, container_options, settings_of
+from sdkpack.cli.nvidia import with_older_options
+from sdkpack.node.commands import as_json, say_findings
+
+ResultOrError = JsonResult | api.SdkpackError
+Action = Callable[[api.Request, api.Settings, Namespace], JsonResult]
+
+
+def build_command(options: Namespace) -> int:
+    if not options.container and (options.env or options.gpus or options.interactive):
+        raise api.UsageError(
+            "--env, --gpus and --interactive are for a container", "Add --container."
+        )
+    return _run(options, _in_container if options.container else None)
+
+
+def fetch_command(options: Namespace) -> int:
+    return _run(options, _fetch)
+
+
+def recipe_command(options: Namespace) -> int:
+    options.format.append("recipe")
+    options.check = False
+    return _run(options, None)
+
+
+def _run(options: Namespace, action: Action | None) -> int:
+    """With no `action`, build."""
+    settings = settings_of(options)
+    requests, is_matrix = _requests_of(options, settings)
+    # A slip in any entry should show at once.
+    plans = [api.plan(request, settings) for request in requests] if is_matrix else []
+    outcomes: Sequence[ResultOrError]
+    if options.dry_run:
+        outcomes = [_dry_run(request, settings, options) for request in requests]
+    elif action:
+        outcomes = [matrix.attempt(partial(action, r, settings, options)) for r in requests]
+    elif is_matrix or options.executor:
+        builds = matrix.build(requests, settings, ConsoleReporter())
+        outcomes = [_report(b, options) if isinstance(b, api.Build) else b for b in builds]
+    else:
+        outcomes = [_report(api.build(requests[0], settings, ConsoleReporter()), options)]
+    if is_matrix:
+        _summarise(plans, outcomes, options)
+    elif isinstance(outcomes[0], api.SdkpackError):
+        raise outcomes[0]
+    elif options.json:
+        say_json(outcomes[0])
+    return max(_exit_status(outcome, options) for outcome in outcomes)
+
+
+def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.Request], bool]:
+    """The requests, and whether they are a matrix, whose result is a list even of one."""
+    requests = [
+        api.Request(
+            sdk=sdk,
+            platform=platform,
+            components=options.components,
+            with_=options.with_,
+            without=options.without,
+            chip=options.chip,
+            source=options.source,
+            installers=options.installer,
+            allow_unpinned=options.allow_unpinned,
+            skip_parts=options.skip_part,
+            vendor_patches=options.vendor_patch,
+            vendor_ca=options.vendor_ca,
+            run_vendor_installer=options.run_vendor_installer,
+            lock=lock,
+            carry=options.carry,
+            base_image=options.base_image,
+            formats=options.format,
+            backend=options.backend,
+            split=options.split,
+            sign=options.sign,
+            out=options.out or api.Request.out,
+            compression=options.compression,
+            build_number=options.build_number,
+        )
+        for lock in dict.fromkeys(options.lock) or [None]
+        for sdk in dict.fromkeys(words(options.sdk)) or [""]
+        for platform in dict.fromkeys(words(options.platform)) or [""]
+    ]
+    requests = [with_older_options(request, options) for request in requests]
+    if settings.matrix and not any(r.sdk or r.lock or r.installers for r in requests):
+        return [r for request in requests for r in matrix.expand(settings.matrix, request)], True
+    return requests, len(requests) > 1
+
+
+def _dry_run(request: api.Request, settings: api.Settings, options: Namespace) -> JsonResult:
+    plan = api.plan(request, settings, ConsoleReporter())
+    if not options.json:
+        results.say_plan(plan)
+    return results.plan_json(plan)
+
+
+def _fetch(request: api.Request, settings: api.Settings, options: Namespace) -> JsonResult:
+    fetched = api.fetch(request, settings, ConsoleReporter())
+    if not options.json:
+        results.say_fetched(fetched, settings.cache)
+    return results.fetched_json(fetched, settings.cache)
+
+
+def _in_container(request: api.Request, settings: api.Settings, options: Namespace) -> JsonResult:
+    result = api.build_in_container(
+        request,
+        image=options.container,
+        options=container_options(options),
+        settings=settings,
+        reporter=ConsoleReporter(),
+        check=options.check,
+    )
+    if not options.json:
+        results.say_container_build(result, options.container)
+    return result
+
+
+def _report(build: api.Build, options: Namespace) -> JsonResult:
+    findings = api.check_build(build) if options.check else None
+    result = results.build_json(build)
+    if findings:
+        result["check"] = as_json(findings)
+    if not options.json:
+        results.say_build(build)
+        if findings:
+            say_findings(findings)
+    return result
+
+
+def _exit_status(outcome: ResultOrError, options: Namespace) -> int:
+    if isinstance(outcome, api.SdkpackError):
+        return outcome.exit_status
+    # The default formats are what can be had; one that was named must be delivered.
+    names_formats = options.format or options.split or options.sign
+    if names_formats and outcome.get("skipped"):
+        return 1
+    check = outcome.get("check")
+    return 1 if isinstance(check, dict) and not check["ok"] else 0
+
+
+def _state(result: JsonResult, options: Namespace) -> str:
+    if _exit_status(result, options):
+        return "failed"
+    if result.get("reused"):
+        return "reused"
+    if options.dry_run:
+        return "planned"
+    return "fetched" if options.command == "fetch" else "built"
+
+
+def _summarise(
+    plans: Sequence[api.Plan], outcomes: Sequence[ResultOrError], options: Namespace
+) -> None:
+    key = hashlib.sha256(" ".join(sorted(plan.key for plan in plans)).encode()).hexdigest()
+    builds, rows = [], []
+    for plan, outcome in zip(plans, outcomes, strict=True):
+        if isinstance(outcome, api.SdkpackError):
+            tell_failure(outcome, f"{plan.lock.title}: ")
+            build = results.lock_json(plan.lock) | failure_json(outcome)
+            build |= {"state": "failed", "artifacts": []}
+            remark = outcome.message.partition("\n")[0][:100]
+        else:
+            build = outcome | {"state": _state(outcome, options)}
+            remark = next((mark for mark in ("degraded", "fallback") if outcome.get(mark)), "")
+        builds.append(build)
+        fields = ("state", "sdk", "version", "platform", "chip", "source")
+        rows.append([*(build[name] or "" for name in fields), remark])
+    if options.json:
+        say_json({"builds": builds, "key": key})
+    else:
+        say(f"\nSummary (cache key {key}):")
+        say_table(rows, "  ")
