@@ -1,59 +1,52 @@
 """`completion`: for bash and zsh, from the parser and the tables as they are now."""
 
-import argparse
 import re
+from argparse import Namespace
+from collections.abc import Iterable
 from typing import get_args
+
+import shtab
 
 from sdkpack import api, plugins
 from sdkpack.base.console import say
 from sdkpack.catalog.recipes import PROFILES
-from sdkpack.cli.parser import COMMANDS, make_parser
+from sdkpack.cli.parser import make_completion_parser
 from sdkpack.model.lock import Compression
 from sdkpack.model.plan import BACKENDS, FOLDERS
 from sdkpack.model.platforms import PLATFORMS
 
 _PLAIN = re.compile(r"[\w.-]+")  # so that no word needs quoting
-_SCRIPT = """\
-_sdkpack() {{
-  local word="${{COMP_WORDS[COMP_CWORD]}}" words=''
-  case "$word" in
-  -*) case "${{COMP_WORDS[1]}}" in
-{options}
-    esac ;;
-  *) case "${{COMP_WORDS[COMP_CWORD - 1]}}" in
-{values}
-    *) [ "$COMP_CWORD" = 1 ] && words='{commands}' ;;
-    esac ;;
-  esac
-  COMPREPLY=($(compgen -W "$words" -- "$word"))
-}}
-complete -o default -F _sdkpack sdkpack"""
+# Where shtab has nothing to offer, files are offered.
+_ENDINGS = {
+    "bash": """\
+_sdkpack() { _shtab_sdkpack; }
+complete -o default -F _sdkpack sdkpack""",
+    "zsh": """\
+_sdkpack() { _shtab_sdkpack "$@"; (( compstate[nmatches] )) || _files; }
+_shtab_sdkpack_register() {
+  if (( $+functions[compdef] )); then
+    compdef _sdkpack sdkpack
+    add-zsh-hook -d precmd _shtab_sdkpack_register
+  fi
+}
+_shtab_sdkpack_register""",
+}
 
 
-def completion_command(options: argparse.Namespace) -> int:
-    subparsers = next(a for a in make_parser()._actions if a.dest == "command").choices
-    assert isinstance(subparsers, dict)
-    flags = {
-        name: [f for a in p._actions for f in a.option_strings] for name, p in subparsers.items()
+def completion_command(options: Namespace) -> int:
+    releases = [name for release in api.releases() for name in (release.alias, release.id)]
+    offered: dict[str, Iterable[str]] = {
+        "sdk": releases,
+        "platform": PLATFORMS,
+        "components": PROFILES,
+        "format": [name for name in plugins.names("emitters") if name not in (*BACKENDS, FOLDERS)],
+        "compression": get_args(Compression),
+        "executor": ["auto", *plugins.names("executors")],
     }
-    flags["*"] = flags.pop("build")
-    releases = api.releases()
-    values = {
-        "--sdk | show": [name for r in releases for name in (r.alias, r.id)],
-        "--platform": PLATFORMS,
-        "--components": PROFILES,
-        "--format": [n for n in plugins.names("emitters") if n not in (*BACKENDS, FOLDERS)],
-        "--compression": get_args(Compression),
-        "--executor": ["auto", *plugins.names("executors")],
+    choices = {
+        argument: [word for word in dict.fromkeys(words) if _PLAIN.fullmatch(word)]
+        for argument, words in offered.items()
     }
-    cases = (
-        "\n".join(
-            f"    {key}) words='{' '.join(filter(_PLAIN.fullmatch, dict.fromkeys(words)))}' ;;"
-            for key, words in table.items()
-        )
-        for table in (flags, values)
-    )
-    if options.shell == "zsh":
-        say("autoload -U +X bashcompinit && bashcompinit")
-    say(_SCRIPT.format(options=next(cases), values=next(cases), commands=" ".join(COMMANDS)))
+    say(shtab.complete(make_completion_parser(choices), options.shell))
+    say(_ENDINGS[options.shell])
     return 0

@@ -1,7 +1,7 @@
 """The commands and their options. Imports nothing heavy, so that --help is quick."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sdkpack import __version__
@@ -38,6 +38,8 @@ COMMANDS = {
 _WITH_NETWORK = ("build", "fetch", "recipe", "catalog", "test", "publish")
 _WITH_SITE = (*_WITH_NETWORK, "list", "show", "import", "cache", "inspect", "doctor")
 
+Choices = Mapping[str, list[str]]  # the words that completion offers, by option
+
 
 def make_parser() -> Parser:
     parser = Parser(
@@ -46,6 +48,19 @@ def make_parser() -> Parser:
         epilog="Start with `sdkpack --sdk cu118`. `sdkpack build --help` lists the options.",
         allow_abbrev=False,
     )
+    _add_commands(parser, {})
+    return parser
+
+
+def make_completion_parser(choices: Choices) -> Parser:
+    """Not for parsing. It also has `build`'s options at the top, as that is the default command."""
+    build = _add_commands(Parser(), choices)["build"]
+    parser = Parser(prog="sdkpack", parents=[build], add_help=False)
+    _add_commands(parser, choices)
+    return parser
+
+
+def _add_commands(parser: Parser, choices: Choices) -> dict[str, Parser]:
     parser.add_argument("--version", action="version", version=f"sdkpack {__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     commands = {
@@ -53,11 +68,11 @@ def make_parser() -> Parser:
         for name, (_, text) in COMMANDS.items()
     }
     for name in ("build", "fetch", "recipe"):
-        _add_request(commands[name])
+        _add_request(commands[name], choices)
         add_older_options(commands[name])
     for name in _WITH_NETWORK:
         _add_network(commands[name], downloads=name != "publish")
-    _add_arguments(commands)
+    _add_arguments(commands, choices)
     _add_publishing(commands["publish"])
     _add_containers(commands)
     for name, command in commands.items():
@@ -67,24 +82,30 @@ def make_parser() -> Parser:
             command.add_argument("--prefix", required=name != "install", metavar="DIR")
             add_prefix_arguments(name, command)
         add_common_options(command, json=name not in ("env", "run", "completion"))
-    return parser
+    return commands
 
 
 def _repeatable(metavar: str, text: str, action: str = "append") -> dict[str, Any]:
     return {"action": action, "default": [], "metavar": metavar, "help": text}
 
 
-def _add_request(command: argparse.ArgumentParser) -> None:
+def _add_request(command: argparse.ArgumentParser, choices: Choices) -> None:
     add = command.add_argument_group("what to build").add_argument
-    add("--sdk", **_repeatable("ID", "cu118, cann-8.2.rc1, rocm-7.2.4; repeatable"))
+    add(
+        "--sdk",
+        choices=choices.get("sdk"),
+        **_repeatable("ID", "cu118, cann-8.2.rc1, rocm-7.2.4; repeatable"),
+    )
     add(
         "--platform",
+        choices=choices.get("platform"),
         **_repeatable(
             "P", "linux-64, linux-aarch64, linux-ppc64le, win-64 (default: this host); repeatable"
         ),
     )
     add(
         "--components",
+        choices=choices.get("components"),
         **_repeatable("LIST", "runtime, devel (default), all, or names: nvcc,cublas"),
     )
     add(
@@ -116,6 +137,7 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("output").add_argument
     add(
         "--format",
+        choices=choices.get("format"),
         **_repeatable("LIST", "conda, bundle, tar, tar.gz, zip, tree, oci (default: conda,bundle)"),
     )
     add("--base-image", metavar="FILE", help="for oci: a saved image to build on")
@@ -127,9 +149,19 @@ def _add_request(command: argparse.ArgumentParser) -> None:
     )
     add("--backend", default="native", metavar="B", help="native (default) or conda-build")
     add("--build-number", type=int, metavar="N", help="of the conda packages (default: 0)")
-    add("--compression", metavar="C", help="fast, balanced (default) or small")
+    add(
+        "--compression",
+        choices=choices.get("compression"),
+        metavar="C",
+        help="fast, balanced (default) or small",
+    )
     add("--jobs", type=int, metavar="N", help="threads that compress (default: one a core)")
-    add("--executor", metavar="E", help="for several builds: auto (default), local, debug, slurm")
+    add(
+        "--executor",
+        choices=choices.get("executor"),
+        metavar="E",
+        help="for several builds: auto (default), local, debug, slurm",
+    )
     add("--dry-run", action="store_true", help="show the plan only; needs no network or cache")
 
 
@@ -152,9 +184,11 @@ def _add_site(command: argparse.ArgumentParser) -> None:
     add("--recipes", action="append", metavar="DIR", help="a folder of the site's own recipes")
 
 
-def _add_arguments(commands: dict[str, Any]) -> None:
-    commands["show"].add_argument("id", metavar="ID")
-    commands["show"].add_argument("--platform", metavar="P", help="default: this host")
+def _add_arguments(commands: dict[str, Any], choices: Choices) -> None:
+    commands["show"].add_argument("id", choices=choices.get("sdk"), metavar="ID")
+    commands["show"].add_argument(
+        "--platform", choices=choices.get("platform"), metavar="P", help="default: this host"
+    )
 
     add = commands["import"].add_argument
     add("paths", nargs="+", metavar="PATH", help="files, or folders to search")
@@ -170,7 +204,12 @@ def _add_arguments(commands: dict[str, Any]) -> None:
     )
     add("--sdk", metavar="NAME-VERSION", help="a release or a companion: cudnn-9.24.0.43")
     add("--source", metavar="S", help="look --sdk up by name: wheels or conda")
-    add("--platform", metavar="P", help="default: what FILE's name tells, or else this host")
+    add(
+        "--platform",
+        choices=choices.get("platform"),
+        metavar="P",
+        help="default: what FILE's name tells, or else this host",
+    )
     add("--url", metavar="URL", help="where the vendor has FILE; alone, fetch that manifest")
     add("--repin", action="store_true", help="replace hashes that differ from the tables'")
     add("--dry-run", action="store_true", help="only show the change")
