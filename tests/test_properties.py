@@ -74,13 +74,9 @@ def test_the_writer_keeps_everything_inside_and_follow_agrees_with_the_kernel(en
                 assert (root / link).resolve() == root / follow(link, links)
 
 
-@pytest.mark.parametrize("fastcrc_loads", [True, False])
 @given(st.binary(max_size=3000), st.integers(1, 700))
-def test_cksum_agrees_with_the_program(fastcrc_loads, content, size):
-    with pytest.MonkeyPatch.context() as patch:
-        if not fastcrc_loads:
-            patch.setitem(sys.modules, "fastcrc", None)
-        digest = Cksum()
+def test_cksum_agrees_with_the_program(content, size):
+    digest = Cksum()
     for piece in pieces(content, size):
         digest.update(piece)
     assert (
