@@ -1,12 +1,12 @@
 """Pinning wheels by name: pip delivers each, and what it delivered is hashed and cached."""
 
-import email
 import re
 import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 
 from sdkpack.base.files import hash_file
@@ -84,13 +84,14 @@ def _tags(platform: str) -> list[str]:
 def _listed_in(metapackage: Path, extra: str, platform: str) -> list[Requirement]:
     with zipfile.ZipFile(metapackage) as wheel:
         name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
-        lines = email.message_from_bytes(wheel.read(name)).get_all("Requires-Dist", [])
+        fields, _ = parse_email(wheel.read(name))
     target = {
         "extra": extra,
         "sys_platform": "win32" if platform.startswith("win-") else "linux",
         "platform_machine": _MACHINES[platform],
     }
-    return [r for r in map(Requirement, lines) if r.marker and r.marker.evaluate(target)]
+    requirements = map(Requirement, fields.get("requires_dist", []))
+    return [r for r in requirements if r.marker and r.marker.evaluate(target)]
 
 
 def _oldest_allowed(wanted: Requirement) -> str:

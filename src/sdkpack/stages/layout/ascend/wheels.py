@@ -16,7 +16,7 @@ from sdkpack.stages.layout.reader import text_of
 
 _PYTHON = b"#!/usr/bin/env python3"
 _LAUNCHER = "\nimport sys\nfrom {module} import {first}\nsys.exit({function}())\n"
-_ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):([A-Za-z_][\w.]*)", re.ASCII)
+_PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
 def unpack_wheel(wheel: Leaf, folder: str, overlay: Overlay, scratch: Path) -> set[str]:
@@ -25,38 +25,61 @@ def unpack_wheel(wheel: Leaf, folder: str, overlay: Overlay, scratch: Path) -> s
     with copy.open("wb") as stream:
         stream.writelines(overlay.contents.chunks(wheel))
     with errors_about(wheel.member), members_of(copy) as members:
-        for member in (member for member in members if member.kind == "file"):
+        for member in members:
+            if member.kind != "file":
+                continue
             name, content = clean_path(member.path), member.content
             leaf = replace(wheel, member=f"{wheel.member}/{name}", mode=member.mode)
             if script := re.fullmatch(r"[^/]+\.data/scripts/(.*)", name):
-                name, leaf = f"bin/{script[1]}", replace(leaf, mode=0o755)
+                name = f"bin/{script[1]}"
                 text, count = re.subn(rb"\A#!python\S*", _PYTHON, b"".join(content))
                 content = [text]
-                leaf = replace(leaf, edit="its interpreter is named" * count)
+                leaf = replace(leaf, mode=0o755, edit="its interpreter is named" if count else "")
             elif name.endswith(".dist-info/METADATA"):
-                content = [text := text_of(member)]
-                lines = re.findall(rb"(?m)^Requires-Dist: *([\w.-]+)(?!.*extra *==)", text)
-                needs = {line.decode().lower() for line in lines}
+                text = text_of(member)
+                content = [text]
+                needs = _required_names(text)
             elif name.endswith(".dist-info/entry_points.txt"):
-                content = [text := text_of(member)]
-                _add_launchers(text, Leaf(wheel.component, "", "", 0o755), folder, overlay)
+                text = text_of(member)
+                content = [text]
+                for program, code in _launchers(text).items():
+                    launcher = overlay.contents.keep(Leaf(wheel.component, "", "", 0o755), [code])
+                    overlay.put(f"{folder}/bin/{program}", launcher)
             name = re.sub(r"^[^/]+\.data/data/", "", name)
             overlay.put(f"{folder}/{name}", overlay.contents.keep(leaf, content))
     copy.unlink()
     return needs
 
 
-def _add_launchers(entry_points: bytes, blank: Leaf, folder: str, overlay: Overlay) -> None:
-    parser = configparser.RawConfigParser(delimiters="=", strict=False)
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
-    with suppress(configparser.Error):
-        parser.read_string(entry_points.decode(errors="replace"))
-        for name, value in parser.items("console_scripts"):
-            if (found := _ENTRY_POINT.match(value)) and re.fullmatch(r"\w[\w.-]*", name):
-                module, function = found.groups()
-                code = _LAUNCHER.format(
-                    module=module, first=function.split(".")[0], function=function
-                )
-                overlay.put(
-                    f"{folder}/bin/{name}", overlay.contents.keep(blank, [_PYTHON + code.encode()])
-                )
+def _required_names(metadata: bytes) -> set[str]:
+    """Without those that only an extra needs."""
+    from packaging.metadata import parse_email  # slow to import, and most builds have no use for it
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    fields, _ = parse_email(metadata)
+    names = set()
+    for line in fields.get("requires_dist", []):
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:  # older tools wrote such lines, and people can still read them
+            names.add(line)
+            continue
+        if "extra ==" not in str(requirement.marker):
+            names.add(requirement.name.lower())
+    return names
+
+
+def _launchers(entry_points: bytes) -> dict[str, bytes]:
+    """By program. A malformed entry ends the list, because pip could not install it either."""
+    from installer.utils import parse_entrypoints  # slow to import
+
+    launchers = {}
+    with suppress(configparser.Error, AssertionError):
+        for name, module, function, section in parse_entrypoints(
+            entry_points.decode(errors="replace")
+        ):
+            if section == "console" and _PLAIN_NAME.fullmatch(name):
+                first = function.split(".")[0]
+                code = _LAUNCHER.format(module=module, first=first, function=function)
+                launchers[name] = _PYTHON + code.encode()
+    return launchers
