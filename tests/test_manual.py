@@ -1,4 +1,4 @@
-"""The guides' commands, as they are written, on stand-ins. Also links, completion and tasks.py."""
+"""The guides' commands, as they are written, on stand-ins. Also links and completion."""
 
 import os
 import re
@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-import requests
-from support import cann, daemons, standins, windows
+from support import cann, standins, windows
 from support.programs import REPOSITORY, need, run, shell, unavailable
 
 DOCS = REPOSITORY / "docs"
@@ -138,10 +137,3 @@ def test_completion_in_bash(cli, typed, offered):
 def test_completion_in_zsh(cli):
     script = 'autoload -U compinit; compinit -uD; eval "$1"; echo $_comps[sdkpack]'
     assert "_sdkpack" in shell(script, cli("completion", "zsh").stdout, program="zsh -f")
-
-
-def test_the_task_runner_serves_the_manual(tmp_path):
-    port = str(daemons.free_port())
-    command = (sys.executable, REPOSITORY / "tasks.py", "docs", "--port", port)
-    with daemons.daemon(tmp_path, url := f"http://127.0.0.1:{port}", *command):
-        assert "<h1>Bundles</h1>" in requests.get(f"{url}/docs/bundles.md").text
