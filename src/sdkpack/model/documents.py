@@ -1,8 +1,10 @@
 """Loading the files that users type: tables, recipes, settings and locks."""
 
 import re
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -53,31 +55,48 @@ def convert(document: object, kind: type[T], origin: object) -> T:
         document = _normalised(document, "", 0)
         return msgspec.convert(document, kind)
     except (msgspec.ValidationError, ValueError) as error:
-        problem, _, field = str(error).partition(" - at ")
-        field = _with_keys(field, document, kind, str(error))
-        where = f"field {field.replace('$.', '')}: " if field else ""
+        problem, _, place = str(error).partition(" - at ")
+        place = _with_keys(place, document, kind).replace("$.", "")
+        where = f"field {place}: " if place else ""
         raise UsageError(f"{origin}: {where}{problem}", _FIX) from error
 
 
-def _with_keys(field: str, document: Any, kind: type[T], message: str) -> str:
-    """msgspec writes `[...]` for a table's key. It is the first key that alone gives the error."""
-    node = document
-    for name, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", field):
-        if index != "...":
-            node = node.get(name) if name else node[int(index)]
-            continue
-        for key, value in list(node.items())[:1000]:
-            node.clear()
-            node[key] = value
-            try:
-                msgspec.convert(document, kind)
-            except msgspec.ValidationError as error:
-                if str(error) == message:
-                    field, node = field.replace("[...]", f".{key}", 1), value
-                    break
-        else:
+def _with_keys(place: str, value: Any, kind: Any) -> str:
+    """msgspec writes `[...]` for a table's key. It is that of the first entry that is refused."""
+    for name, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", place):
+        if "[...]" not in place:
             break
-    return field
+        kind = _type_inside(kind, name)
+        key = name
+        if index == "...":
+            key = next(key for key, entry in value.items() if _is_refused(entry, kind))
+            place = place.replace("[...]", f".{key}", 1)
+        value = value[int(index) if index.isdecimal() else key]
+    return place
+
+
+def _type_inside(kind: Any, field: str) -> Any:
+    """The type of a record's `field` or, with none, of a table's or a list's entries."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return _type_inside(arguments[0], field)
+    if origin in (Union, UnionType):
+        return next(filter(None, (_type_inside(option, field) for option in arguments)), None)
+    if origin is dict:
+        return arguments[1]
+    if origin in (list, tuple):
+        return arguments[0]
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return next(f.type for f in msgspec.structs.fields(kind) if f.encode_name == field)
+    return get_type_hints(kind, include_extras=True)[field] if is_dataclass(kind) else None
+
+
+def _is_refused(value: object, kind: Any) -> bool:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        return True
+    return False
 
 
 def _normalised(value: object, field: str, depth: int) -> object:
