@@ -4,7 +4,6 @@ This is part of the command line. It lives here because bundles need it too.
 """
 
 import argparse
-import codecs
 import dataclasses
 import gc
 import io
@@ -28,6 +27,17 @@ class Parser(argparse.ArgumentParser):
 def say(text: str = "") -> None:
     """A result, on standard output."""
     sys.stdout.write(text + "\n")
+
+
+def say_verbatim(text: str) -> None:
+    """A result that a shell reads: paths keep their bytes, even where those are not text."""
+    _print_unencodable_as("surrogateescape")
+    say(text)
+
+
+def _print_unencodable_as(errors: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors=errors)
 
 
 def tell(text: str) -> None:
@@ -61,15 +71,6 @@ def _interrupt(_signal: int, _frame: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
-def _print_somehow(error: UnicodeError) -> tuple[str | bytes, int]:
-    """File names pass through as they are. What the locale lacks is escaped."""
-    assert isinstance(error, UnicodeEncodeError)
-    try:
-        return codecs.lookup_error("surrogateescape")(error)
-    except UnicodeError:
-        return codecs.backslashreplace_errors(error)
-
-
 def set_up_process() -> None:
     signal.signal(signal.SIGTERM, _interrupt)  # a cancelled CI job cleans up too
     gc.set_threshold(100_000)  # we keep a record for each file, and make few cycles
@@ -82,9 +83,7 @@ def run_guarded(job: Callable[[], int], arguments: Sequence[str]) -> int:
     """Run a command, turning any failure into one message and an exit status."""
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
     set_up_process()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        codecs.register_error("sdkpack", _print_somehow)
-        sys.stdout.reconfigure(errors="sdkpack")
+    _print_unencodable_as("backslashreplace")
     try:
         status = job()
         sys.stdout.flush()

@@ -1,6 +1,6 @@
 """Text: reading files as editors save them, and making others' words safe to show."""
 
-import codecs
+import io
 import json
 import re
 from collections.abc import Sequence
@@ -9,12 +9,6 @@ from typing import Any
 
 from sdkpack.base.errors import UsageError, check_format
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
 _ENDLESS_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{64}}")
@@ -38,12 +32,11 @@ def read_limited(path: Path, limit: int) -> bytes:
 
 
 def decode(content: bytes, origin: object) -> str:
-    """Text with LF line ends, from UTF-8 or any encoding that a byte order mark names."""
-    encoding = next((name for bom, name in _BOMS if content.startswith(bom)), "utf-8-sig")
+    """Text with LF line ends, from UTF-8, UTF-16 or UTF-32."""
     try:
-        return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{origin}: line {line} is not UTF-8", "Save it as UTF-8.") from error
 
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from sdkpack import api
-from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.console import say, say_json, say_table, say_verbatim
 from sdkpack.base.files import human_size
 from sdkpack.cli.common import ConsoleReporter, settings_of
 
@@ -26,33 +26,52 @@ def _say_entries(entries: Sequence[api.CacheEntry]) -> None:
 
 
 def cache_command(options: Namespace) -> int:
-    settings = settings_of(options)
-    result: dict[str, object] = {"cache": settings.cache}
-    entries: Sequence[api.CacheEntry] = ()
-    summary, status = str(settings.cache), 0
-    if options.action == "list":
-        result["files"] = entries = api.cache_entries(settings)
-        summary += f": {len(entries)} files, {human_size(sum(entry.size for entry in entries))}"
-    elif options.action == "verify":
-        result["damaged"] = entries = api.damaged_cache_entries(settings)
-        summary += f": {len(entries)} damaged files" + (
-            "; fetch or import them again" if entries else ""
-        )
-        status = api.IntegrityError.exit_status if entries else 0
-    elif options.action == "prune":
-        pruned = api.prune_cache(
-            everything=options.all,
-            older_than_days=options.older_than,
-            keep_locks=options.keep,
-            dry_run=options.dry_run,
-            settings=settings,
-        )
-        entries = pruned.removed
-        result |= vars(pruned)
-        summary += f": {'would free' if options.dry_run else 'freed'} {human_size(pruned.freed)}"
+    actions = {"dir": _dir, "list": _list, "verify": _verify, "prune": _prune}
+    return actions[options.action](settings_of(options), options)
+
+
+def _dir(settings: api.Settings, options: Namespace) -> int:
     if options.json:
-        say_json(result)
+        say_json({"cache": settings.cache})
+    else:
+        say_verbatim(str(settings.cache))
+    return 0
+
+
+def _list(settings: api.Settings, options: Namespace) -> int:
+    entries = api.cache_entries(settings)
+    if options.json:
+        say_json({"cache": settings.cache, "files": entries})
     else:
         _say_entries(entries)
-        say(summary)
-    return status
+        total = human_size(sum(entry.size for entry in entries))
+        say(f"{settings.cache}: {len(entries)} files, {total}")
+    return 0
+
+
+def _verify(settings: api.Settings, options: Namespace) -> int:
+    damaged = api.damaged_cache_entries(settings)
+    if options.json:
+        say_json({"cache": settings.cache, "damaged": damaged})
+    else:
+        _say_entries(damaged)
+        advice = "; fetch or import them again" if damaged else ""
+        say(f"{settings.cache}: {len(damaged)} damaged files{advice}")
+    return api.IntegrityError.exit_status if damaged else 0
+
+
+def _prune(settings: api.Settings, options: Namespace) -> int:
+    pruned = api.prune_cache(
+        everything=options.all,
+        older_than_days=options.older_than,
+        keep_locks=options.keep,
+        dry_run=options.dry_run,
+        settings=settings,
+    )
+    if options.json:
+        say_json({"cache": settings.cache, **vars(pruned)})
+    else:
+        _say_entries(pruned.removed)
+        verb = "would free" if options.dry_run else "freed"
+        say(f"{settings.cache}: {verb} {human_size(pruned.freed)}")
+    return 0

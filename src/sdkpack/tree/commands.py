@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from typing import NoReturn
 
-from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.console import say, say_json, say_table, say_verbatim
 from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.tree.activation import activation_script, environment
 from sdkpack.tree.explain import explain
@@ -63,7 +63,7 @@ def explain_command(options: Namespace) -> int:
 
 
 def env_command(options: Namespace) -> int:
-    say(activation_script(options.path, options.deactivate, options.shell).rstrip())
+    say_verbatim(activation_script(options.path, options.deactivate, options.shell).rstrip())
     return 0
 
 
