@@ -204,6 +204,17 @@ def test_cache_list_and_prune(cli, vendor):
     assert not cli.cached()
 
 
+def test_pruning_all_empties_the_memos(cli, local):
+    cli(*local, "--format", "conda")
+    memos = list(cli.cache.glob("memos/*/*"))
+    size = sum(path.stat().st_size for path in memos)
+    assert size and cli.json("cache", "prune")["freed"] == 0
+    assert cli.json("cache", "prune", "--all", "--dry-run")["freed"] == size
+    assert all(path.exists() for path in memos)
+    assert cli.json("cache", "prune", "--all")["freed"] == size
+    assert not list(cli.cache.glob("memos/*/*"))
+
+
 def test_two_users_share_a_cache_and_download_once(cli, vendor, tmp_path):
     for folder in (tmp_path, cli.cache):
         folder.mkdir(exist_ok=True)

@@ -70,7 +70,7 @@ def prune_cache(
 ) -> Pruned:
     """Remove unfinished downloads and, if asked, whole files. A kept lock's files always stay.
 
-    With `keep_locks` alone, every other file goes.
+    With `keep_locks` alone, every other file goes. `everything` includes the memos of past builds.
     """
     site, kept = Site(settings), locked_names(keep_locks)
 
@@ -84,4 +84,6 @@ def prune_cache(
         for file in files:
             file.path.unlink(missing_ok=True)
     freed = site.cache.prune_partial(dry_run) + sum(file.size for file in files)
+    if everything:
+        freed += site.cache.prune_memos(dry_run)
     return Pruned(_described(files, site), freed)

@@ -216,7 +216,7 @@ def _add_arguments(commands: dict[str, Any], choices: Choices) -> None:
 
     add = commands["cache"].add_argument
     add("action", nargs="?", default="list", choices=("list", "dir", "verify", "prune"))
-    add("--all", action="store_true", help="prune: whole files too, not only unfinished ones")
+    add("--all", action="store_true", help="prune: whole files and memos too")
     add(
         "--older-than", type=float, metavar="DAYS", help="prune: files fetched longer ago than this"
     )

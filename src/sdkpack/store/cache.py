@@ -166,6 +166,17 @@ class Cache:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             replace_file(path, hashlib.sha256(content).digest() + content, 0o600)
 
+    def prune_memos(self, dry_run: bool) -> int:
+        """Remove every memo that this user may; returns their bytes."""
+        freed = 0
+        for path in self.root.glob("memos/*/*"):
+            with suppress(OSError):
+                size = path.stat().st_size
+                if not dry_run:
+                    path.unlink()
+                freed += size
+        return freed
+
     def _folder(self, name: str) -> Path:
         folder = self.root / name
         try:
