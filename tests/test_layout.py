@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import standins
-from support.programs import need, run, shell
+from support.programs import REPOSITORY, need, run, shell
 from support.standins import TARGET, Link, sha256
 
 
@@ -197,3 +197,28 @@ def test_verify_names_every_difference(cli, tree):
     against = cli.json("verify", tree, "--against", copy, status=3)["problems"]
     assert [problem["path"] for problem in against] == ["bin/ptxas", "version.json"]
     assert "CHANGED" in cli("explain", copy / "version.json").stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "pattern", "more", "is_reported"),
+    [
+        ("bin/nvcc.profile", "INCLUDES", "", False),
+        ("bin/nvcc.profile", "no such text", "", True),
+        ("bin/no-such-file", "INCLUDES", "", True),
+        ("bin/no-such-file", "INCLUDES", "optional = true", False),
+    ],
+)
+def test_an_edit_that_changes_nothing_is_reported(cli, local, files, pattern, more, is_reported):
+    edit = f"""
+        [[layout.edits]]
+        files = ["{files}"]
+        pattern = "{pattern}"
+        replacement = "HEADERS"
+        why = "the site's wish"
+        {more}
+    """
+    recipe = (REPOSITORY / "recipes/cuda.toml").read_text() + edit
+    standins.write_folder(cli.folder, {"recipes/cuda.toml": recipe.encode()})
+    said = cli(*local, "--recipes", "recipes", "--format", "tree").stderr
+    assert said.count("changed nothing") == is_reported
+    assert (f"no text file at {files}" in said) == is_reported

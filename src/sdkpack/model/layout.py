@@ -44,6 +44,7 @@ class Edit(StoredValue, frozen=True):
     pattern: str
     replacement: str
     why: str
+    optional: bool = False  # some builds rightly have nothing to change
 
     def __post_init__(self) -> None:
         check_regex(self.pattern)

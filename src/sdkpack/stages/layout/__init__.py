@@ -65,6 +65,7 @@ def lay_out(
                 additions.add_licenses(tree, component.name, blob.filename, reader.listing.licenses)
         additions.add_pkgconfig(tree, lock, component)
     tree.drop_dangling_links()
+    checks.check_edits(lock, tree, reporter)
     for component in components:
         checks.check_required(lock, tree, component)
         checks.check_companion(lock, tree, component)

@@ -33,6 +33,18 @@ def present_components(
     return present
 
 
+def check_edits(lock: Lock, tree: TreeBuilder, reporter: Reporter) -> None:
+    """An edit that changes nothing is mistyped, or the vendor's file has moved on."""
+    edited = [entry for entry in tree.entries.values() if entry.edit]
+    for edit in lock.layout.edits:
+        applied = any(edit.why in e.edit and matches(e.path, edit.files) for e in edited)
+        if not applied and not edit.optional:
+            reporter.warn(
+                f'the recipe\'s edit "{edit.why}" changed nothing: '
+                f"no text file at {some(edit.files)} has its pattern"
+            )
+
+
 def check_required(lock: Lock, tree: TreeBuilder, component: Component) -> None:
     for glob in component.required:
         if not component.development and matches(glob, lock.layout.development):
