@@ -3,11 +3,11 @@
 import copy
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 from support.bundles import HEADER, Made, installed, sdkctl, sh
+from support.cli import command_from
 from support.programs import REPOSITORY, run
 
 from sdkpack import __version__
@@ -36,12 +36,38 @@ def test_the_first_sdkctl_installs_todays_bundle_and_is_never_put_back(tmp_path,
     assert installed(root) == old.tree and release_of(root) == __version__
 
 
-def test_the_first_sdkctl_applies_todays_patch(cli, old, new):
+@pytest.mark.parametrize("route", ["sh", "sdkctl"])
+def test_the_first_sdkctl_applies_todays_patch(cli, old, new, route):
     sh(old.file, "--prefix", root := cli.folder / "p")
     cli("diff", old.file, new.file, "-o", "patch.sh")
-    sh(cli.folder / "patch.sh", "--prefix", root)
+    if route == "sh":
+        sh(cli.folder / "patch.sh", "--prefix", root)
+    else:
+        sdkctl(root, "install", cli.folder / "patch.sh")
     assert installed(root) == new.tree and release_of(root) == "0.1.0"
     sdkctl(root, "verify")
+
+
+def test_todays_sdkctl_installs_the_first_releases_bundle_and_patch(tmp_path, released, old, new):
+    newer = Made(released, "newer", {HEADER: b"newer"})
+    released("diff", old.file, newer.file, "-o", tmp_path / "patch.sh")
+    root = tmp_path / "p"
+    sh(new.file, "--prefix", root)
+    for file, made in ((old.file, old), (tmp_path / "patch.sh", newer)):
+        sdkctl(root, "install", file)
+        assert installed(root) == made.tree and release_of(root) == __version__
+        sdkctl(root, "verify")
+
+
+def test_the_first_releases_lock_gives_its_vendor_files_today(cli, released, local):
+    def vendor_files(result):
+        tree = Path(result["artifacts"][0]["path"])
+        manifest = json.loads((tree / "sdkpack-manifest.json").read_text())
+        return [entry for entry in manifest["files"] if entry.get("blob")]
+
+    earlier = released.json(*local, "--format", "tree")
+    later = cli.json("--lock", earlier["lock"], *local[3:], "--format", "tree")
+    assert vendor_files(later) == vendor_files(earlier) != []
 
 
 def test_todays_packages_join_a_channel_of_the_first_release_and_win(cli, released, local, client):
@@ -71,8 +97,7 @@ def test_a_later_bundle_runs_its_own_installer_only_if_a_required_signer_vouches
     volumes = source / "installer/volumes.py"
     volumes.write_text(volumes.read_text().replace("FORMAT = 1", "FORMAT = 2"))
     later = copy.copy(bundler)
-    start = "import sys; sys.path.insert(0, sys.argv.pop(1)); import sdkpack.__main__"
-    later.command = [sys.executable, "-c", start, str(source.parent)]
+    later.command = command_from(source.parent)
     for name in ("ours", "theirs"):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", cli.folder / name)
     made = Made(later, "later", {HEADER: b"later"}, "--sign", cli.folder / "ours", "--split", "5M")

@@ -1,6 +1,8 @@
 """Doing no more than is needed: keeping packages, and building while a file arrives."""
 
 import json
+import os
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -8,6 +10,8 @@ from pathlib import Path
 import pytest
 from support import cann, standins
 from support.bundles import flip
+from support.cli import command_from
+from support.programs import REPOSITORY
 from support.servers import serve
 from support.standins import TARGET, Link
 
@@ -142,3 +146,61 @@ def test_a_false_start_from_a_bad_mirror_is_made_good(cli, vendor, new_server):
     assert "trying the next mirror" in rebuilt(
         cli, "--sdk", "cu118", "--without", "cudnn", "--format", "conda", *mirrors
     )
+
+
+def test_an_unpinned_file_that_is_imported_anew_is_built(cli, vendor):
+    vendor.pin_toolkit(sha256=None, size=None)
+    arguments = ("--sdk", "cu118", "--without", "cudnn", "--offline", "--format", "tree")
+    for content in (b"A", b"B"):
+        files = standins.toolkit() | {f"builds/libcublas/{TARGET}/include/which.h": content}
+        cli("import", standins.make_runfile(cli.folder / "cuda.run", files), "--allow-unpinned")
+        result = cli.json(*arguments)
+        assert not result["reused"]
+        assert Path(result["artifacts"][0]["path"], "include/which.h").read_bytes() == content
+        assert cli.json(*arguments)["reused"]
+
+
+def is_reused(cli, local, folder):
+    """Builds with the sdkpack and the plugins that are in `folder`, if any."""
+    path = os.pathsep.join([cli.env["PYTHONPATH"], str(folder)])
+    done = cli(*local, "--format", "conda", "--json", env={"PYTHONPATH": path})
+    assert "Kept" not in done.stderr
+    return json.loads(done.stdout)["reused"]
+
+
+def test_a_change_in_any_kind_of_shipped_file_causes_a_rebuild(cli, local):
+    package = cli.folder / "code/sdkpack"
+    shutil.copytree(REPOSITORY / "src/sdkpack", package)
+    cli.command = command_from(package.parent)
+    assert [is_reused(cli, local, package.parent) for _ in range(2)] == [False, True]
+    for pattern in ("extractors/tar.py", "**/*.ps1", "**/*.cu", "**/*.cpp"):
+        with next(package.glob(pattern)).open("a") as stream:
+            stream.write("\n")
+        assert not is_reused(cli, local, package.parent), pattern
+
+
+def test_an_upgraded_plugin_causes_a_rebuild(cli, local):
+    def install_plugin(version):
+        files = {
+            "METADATA": f"Name: site-plugin\nVersion: {version}\n".encode(),
+            "entry_points.txt": b"[sdkpack.publishers]\nsite = site_plugin:Publisher\n",
+        }
+        standins.write_folder(cli.folder / "plugins/site_plugin.dist-info", files)
+
+    install_plugin("1.0")
+    assert [is_reused(cli, local, cli.folder / "plugins") for _ in range(2)] == [False, True]
+    install_plugin("1.1")
+    assert not is_reused(cli, local, cli.folder / "plugins")
+
+
+def test_a_changed_package_starts_the_build_again_while_a_file_arrives(cli, vendor):
+    files = standins.toolkit() | {
+        f"builds/libcublas/{TARGET}/lib/ncu": Link("../../../../nsight_compute/ncu")
+    }
+    runfile = standins.make_runfile(cli.folder / "cuda.run", files)
+    vendor.server.files["cuda.run"] = runfile.read_bytes()
+    vendor.pin_toolkit(**standins.pin(runfile))
+    arguments = ("--sdk", "cu118", "--format", "conda")
+    cli(*arguments)
+    (cli.cache / "blobs" / standins.sha256(runfile)).unlink()
+    assert "cublas has changed after all" in rebuilt(cli, *arguments, "--components", "all")

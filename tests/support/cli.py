@@ -29,6 +29,17 @@ _START_UP_VARIABLES = ("PYTHON", "LD_", "LC_", "TZ", "TMPDIR")
 _COMMANDS_THAT_NEED_A_PROCESS = ("run", "test")
 
 
+def command_from(folder):
+    """Runs the copy of the package `sdkpack` that is in `folder`."""
+    start = """
+import sys
+sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
+sys.path.insert(0, sys.argv.pop(1))
+import sdkpack.__main__
+"""
+    return [sys.executable, "-c", start, str(folder)]
+
+
 class Cli:
     """Runs sdkpack in a folder of its own, with every https URL mirrored to a closed port."""
 

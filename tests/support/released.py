@@ -2,9 +2,7 @@
 
 import sys
 
-import pytest
-
-from support.programs import REPOSITORY, run
+from support.programs import REPOSITORY, run, unavailable
 
 COMMIT = "db4df8e"
 _START = """
@@ -23,7 +21,7 @@ def released_command(folder):
     """The command that runs it, with today's dependencies."""
     archive = folder / "released.tar"
     if run("git", "archive", "-o", archive, COMMIT, cwd=REPOSITORY, check=False).returncode:
-        pytest.skip(f"this clone lacks the commit {COMMIT}")
+        unavailable(f"this clone lacks the commit {COMMIT}")
     run("tar", "-xf", archive, cwd=folder)
     # Its own entry points, which hide today's.
     points = (folder / "pyproject.toml").read_text().partition("[project.entry-points")
