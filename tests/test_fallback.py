@@ -51,9 +51,7 @@ def test_the_fallback_is_announced_and_recorded(cli, wheel, unreachable):
     assert json.loads(Path(result["lock"]).read_text())["degraded"]
     index = json.loads((cli.dist / "channel/linux-64/repodata.json").read_text())["packages.conda"]
     assert all(row["build"].startswith("wheels_") for row in index.values())
-    assert [row["name"] for row in index.values() if row.get("sdkpack_degraded")] == [
-        "sdkpack-cuda"
-    ]
+    assert len(index) > 1 and all(row["sdkpack_degraded"] for row in index.values())
 
 
 def test_what_a_fallback_fetched_builds_offline(cli, wheel, unreachable):

@@ -1,3 +1,4 @@
+import bz2
 import json
 import shutil
 import signal
@@ -9,6 +10,8 @@ from support import standins
 from support.bundles import snapshot
 from support.programs import need, run, with_tmpfs
 from support.standins import noise, sha256
+
+from sdkpack.model import zstd
 
 EVERY_FORMAT = ("--format", "conda,tar,tar.gz,tree")
 
@@ -235,3 +238,24 @@ def test_the_temp_folder_is_not_used(cli, vendor):
     tiny = cli.folder / "tiny"
     cli("--sdk", "cu118", *EVERY_FORMAT, env={"TMPDIR": tiny}, prefix=with_tmpfs(tiny, "size=4k"))
     assert (cli.folder / "tiny.left").read_text() == ""
+
+
+@pytest.mark.parametrize("writer", ["build", "publish"])
+def test_a_build_and_a_publish_keep_the_same_variants_of_the_index(cli, local, writer):
+    cli(*local, "--format", "conda")
+    folder = cli.dist / "channel/linux-64"
+    before = (folder / "repodata.json").read_bytes()
+    (folder / "repodata.json.bz2").write_bytes(bz2.compress(before))
+    (folder / "current_repodata.json").write_bytes(before)
+    (folder / "repodata.jlap").write_bytes(b"")
+    again = (*local, "--format", "conda", "--build-number", "1")
+    if writer == "build":
+        cli(*again)
+    else:
+        cli("publish", cli.json(*again, "--out", "other")["channel"], "--to", folder.parent)
+    after = (folder / "repodata.json").read_bytes()
+    assert after != before
+    assert zstd.decompress((folder / "repodata.json.zst").read_bytes()) == after
+    assert bz2.decompress((folder / "repodata.json.bz2").read_bytes()) == after
+    assert (folder / "current_repodata.json").read_bytes() == after
+    assert not (folder / "repodata.jlap").exists()

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 import requests
 import trustme
-from support import daemons, standins
+from support import daemons, standins, windows
 from support.bundles import Made, flip
 from support.channel_servers import KINDS, TOKEN, ChannelServer
 from support.daemons import PASSWORD
-from support.programs import CondaClient, as_user, with_tmpfs
+from support.programs import CondaClient, as_user, need, with_tmpfs
 from support.servers import answer, basic
 
 from sdkpack.model import zstd
@@ -310,13 +310,44 @@ def test_a_damaged_package_stops_everything(cli, channel, damage):
     assert package.name in cli.refuses(3, "publish", copy, "--to", "dist")
 
 
-def test_a_degraded_build_needs_a_word(cli, local):
-    lock = Path(cli.json(*local, "--format", "tree", "--out", "first")["lock"])
+def degraded(cli, *arguments):
+    """The arguments that build the same again, as if it had been a fallback."""
+    lock = Path(cli.json(*arguments, "--format", "tree", "--out", "first")["lock"])
     lock.write_text(json.dumps(json.loads(lock.read_text()) | {"degraded": True}))
-    made = cli.json("--lock", lock, *local[3:], "--format", "conda,tar,oci", "--out", "second")
-    for path in (made["channel"], *(artifact["path"] for artifact in made["artifacts"][-2:])):
-        assert "--allow-degraded" in cli.refuses(1, "publish", path, "--to", "dist")
-        cli("publish", path, "--to", "allowed", "--allow-degraded")
+    given = arguments[arguments.index("--installer") :]
+    return "--lock", lock, *given, "--out", "second"
+
+
+def assert_needs_a_word(cli, path):
+    assert "--allow-degraded" in cli.refuses(1, "publish", path, "--to", "dist")
+    cli("publish", path, "--to", "allowed", "--allow-degraded")
+
+
+def test_a_degraded_build_needs_a_word(cli, local):
+    made = cli.json(*degraded(cli, *local), "--format", "conda,tar,oci")
+    assert len(made["artifacts"]) > 4
+    for path in (made["channel"], *(artifact["path"] for artifact in made["artifacts"])):
+        assert_needs_a_word(cli, path)
+
+
+@pytest.mark.full
+def test_a_degraded_package_from_conda_build_needs_a_word(cli, local):
+    need("conda-build")
+    arguments = degraded(cli, "--components", "nvrtc", *local[:5])
+    made = cli.json(*arguments, "--format", "conda", "--backend", "conda-build")
+    assert len(made["artifacts"]) > 1
+    for artifact in made["artifacts"]:
+        assert_needs_a_word(cli, artifact["path"])
+
+
+def test_a_degraded_windows_bundle_needs_a_word_even_apart_from_its_lock(cli):
+    archive = standins.make_tar(cli.folder / "toolkit.tar", windows.toolkit())
+    arguments = ("--sdk", "cu118", "--platform", "win-64", "--without", "cudnn", "--allow-unpinned")
+    arguments += ("--installer", archive)
+    sound = cli.json(*arguments, "--format", "bundle", "--out", "sound")["artifacts"][0]["path"]
+    cli("publish", sound, "--to", "allowed")
+    made = cli.json(*degraded(cli, *arguments), "--format", "bundle")
+    assert_needs_a_word(cli, shutil.move(made["artifacts"][0]["path"], cli.folder / "alone.zip"))
 
 
 @pytest.mark.parametrize(

@@ -223,7 +223,7 @@ def _add_arguments(commands: dict[str, Any], choices: Choices) -> None:
     add("--keep", **_repeatable("LOCK", "prune: keep this lock's files; alone, remove all others"))
     add("--dry-run", action="store_true", help="prune: only show what would go")
 
-    commands["inspect"].add_argument("path", metavar="FILE")
+    commands["inspect"].add_argument("path", metavar="PATH")
     commands["inspect"].add_argument("--files", action="store_true", help="list every member")
     commands["verify"].add_argument("path", metavar="PATH")
     commands["verify"].add_argument(
