@@ -98,9 +98,12 @@ def test_a_fault_loses_nothing_and_running_again_finishes(
 
     assert with_fault(0) == "coped"
     after, steps, endings = state(out), range(1, count.stat().st_size + 1), Counter()
+    assert len(steps) > 10, "the shim does not see the command's calls"
+    strikes = 0
     for point in random.Random(f"{stage[0]} {kind}").sample(steps, min(rounds, len(steps))):
         print("fault at", point)
         endings[end := with_fault(point)] += 1
+        strikes += "!" in count.read_text()
         assert_sound_cache(cli)
         if is_prefix:
             assert state(out) in (before, after)
@@ -111,7 +114,11 @@ def test_a_fault_loses_nothing_and_running_again_finishes(
             cli(*stage)
         assert state(out) == after
     record_property("endings", f"{dict(endings)} of {len(steps)} steps")
-    assert endings.keys() - {"coped"} or rounds < 10
+    assert strikes
+    if kind == "kill":
+        assert endings["killed"]
+    elif rounds >= 10:  # a few points may all be calls whose failure does not matter
+        assert endings["refused"]
 
 
 def reset(handler):

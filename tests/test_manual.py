@@ -32,8 +32,13 @@ def walk(bundler, tmp_path):
         env |= {"SDKPACK_META": str(tmp_path / "meta"), **variables}
         env["SDKPACK_MIRROR"] += f" https://vendor.example={drop}"
         (tmp_path / "meta").mkdir(exist_ok=True)
-        script = f"{opening}\nset -e\n{commands(guide)}"
-        return run("bash", "-c", script, env=env, cwd=tmp_path).stdout
+        # As in a reader's shell, a command that fails does not stop those after it.
+        failures = tmp_path / "failed-commands"
+        watch = """set -E; trap 'echo "$BASH_COMMAND" >>"$FAILURES"' ERR"""
+        script = f"{opening}\n{watch}\n{commands(guide)}"
+        done = run("bash", "-c", script, env=env | {"FAILURES": str(failures)}, cwd=tmp_path)
+        assert not failures.exists(), f"{failures.read_text()}\n{done.stderr}"
+        return done.stdout
 
     def pin(table, path, **fields):
         file = {"source": "installer", "input": "toolkit", **standins.pin(path), **fields}

@@ -53,6 +53,15 @@ def test_a_clean_path_stays_inside(name):
         assert clean_path(cleaned) == cleaned
 
 
+@given(PATHS | st.text("ab é./", max_size=12))
+def test_only_a_path_that_is_absolute_or_climbs_is_refused(name):
+    if name.startswith("/") or ".." in name.split("/"):
+        with pytest.raises(SdkpackError, match="unsafe path"):
+            clean_path(name)
+    else:
+        assert (clean_path(name) or ".") == os.path.normpath(name)
+
+
 @given(st.lists(st.tuples(PATHS, st.none() | PATHS), max_size=6))
 def test_the_writer_keeps_everything_inside_and_follow_agrees_with_the_kernel(entries):
     with tempfile.TemporaryDirectory() as folder, suppress(SdkpackError):
@@ -72,6 +81,19 @@ def test_the_writer_keeps_everything_inside_and_follow_agrees_with_the_kernel(en
         for link in links:
             if (root / link).exists():
                 assert (root / link).resolve() == root / follow(link, links)
+
+
+@given(st.lists(st.sampled_from(["a", "b"]), min_size=1, max_size=4))
+def test_the_writer_takes_a_file_and_a_link_that_stay_inside(folders):
+    path = "/".join([*folders, "file"])
+    with tempfile.TemporaryDirectory() as folder:
+        writer = TreeWriter(Path(folder, "root"))
+        with writer.file(path, 0o644, 4) as stream:
+            stream.write(b"text")
+        writer.link("other/link", f"../{path}")
+        writer.finish()
+        assert (writer.root / "other/link").read_bytes() == b"text"
+    assert follow("other/link", {"other/link": f"../{path}"}) == path
 
 
 @given(st.binary(max_size=3000), st.integers(1, 700))
@@ -101,6 +123,7 @@ def test_decompression_does_not_depend_on_chunk_borders(compress, parts, size):
 
 @given(edits=EDITS, length=st.integers(0, 40_000))
 def test_a_damaged_makeself_header_is_refused_or_stays_within_the_file(runfile, edits, length):
+    assert parse_header(runfile.read_bytes(), runfile.stat().st_size).payloads
     content = edited(runfile.read_bytes(), edits)[: length or None]
     with suppress(SdkpackError):
         assert all(
@@ -117,12 +140,12 @@ def small_tar(tmp_path_factory):
 
 @given(edits=EDITS)
 def test_a_damaged_tar_is_refused_or_has_all_its_members(small_tar, edits):
+    def names(content):
+        return [member.path for member in tar_members([content])]
+
+    assert names(small_tar) == ["a", "b", "c"]
     with suppress(SdkpackError):
-        assert [member.path for member in tar_members([edited(small_tar, edits)])] == [
-            "a",
-            "b",
-            "c",
-        ]
+        assert names(edited(small_tar, edits)) == ["a", "b", "c"]
 
 
 def probe(content, size):

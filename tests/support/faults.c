@@ -1,6 +1,6 @@
 /* LD_PRELOAD this to meet a fault at the FAULT_AT-th system call on a file below FAULT_ROOT.
    FAULT_KIND is "kill", "error" (EIO, once) or "full" (ENOSPC, from then on). Each call adds a byte
-   to the file FAULT_COUNT, so that threads and child processes share one count. */
+   to the file FAULT_COUNT, so that threads and child processes share one count. A fault adds "!". */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,8 +21,10 @@ static int fails(const char *path, int takes_room) {
   int count = syscall(SYS_openat, AT_FDCWD, getenv("FAULT_COUNT"), O_WRONLY | O_APPEND);
   syscall(SYS_write, count, ".", 1);
   long step = lseek(count, 0, SEEK_CUR), at = atol(getenv("FAULT_AT"));
+  int strikes = at && (step == at || (step > at && kind[0] == 'f'));
+  if (strikes) syscall(SYS_write, count, "!", 1);
   close(count);
-  if (!at || step < at || (step > at && kind[0] != 'f')) return 0;
+  if (!strikes) return 0;
   if (kind[0] == 'k') kill(getpid(), SIGKILL);
   errno = kind[0] == 'f' ? ENOSPC : EIO;
   return 1;
