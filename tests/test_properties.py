@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import gzip
+import io
 import lzma
 import os
 import re
@@ -145,7 +146,11 @@ def test_a_damaged_tar_is_refused_or_has_all_its_members(small_tar, edits):
 
     assert names(small_tar) == ["a", "b", "c"]
     with suppress(SdkpackError):
-        assert names(edited(small_tar, edits)) == ["a", "b", "c"]
+        damaged = edited(small_tar, edits)
+        found = names(damaged)
+        if found != ["a", "b", "c"]:  # tar's checksum is a plain sum, so two edits can cancel
+            with tarfile.open(fileobj=io.BytesIO(damaged)) as archive:
+                assert len(found) == 3 and found == archive.getnames()
 
 
 def probe(content, size):

@@ -341,7 +341,7 @@ def test_a_degraded_package_from_conda_build_needs_a_word(cli, local):
 
 
 def test_a_degraded_windows_bundle_needs_a_word_even_apart_from_its_lock(cli):
-    archive = standins.make_tar(cli.folder / "toolkit.tar", windows.toolkit())
+    archive = standins.make_tar(cli.folder / "toolkit.tar", windows.installer())
     arguments = ("--sdk", "cu118", "--platform", "win-64", "--without", "cudnn", "--allow-unpinned")
     arguments += ("--installer", archive)
     sound = cli.json(*arguments, "--format", "bundle", "--out", "sound")["artifacts"][0]["path"]
