@@ -12,9 +12,13 @@ from support.programs import REPOSITORY, need, run, shell, unavailable
 DOCS = REPOSITORY / "docs"
 
 
-def commands(guide, language="sh"):
+def blocks(guide, language="sh"):
     text = (DOCS / "guides" / f"{guide}.md").read_text()
-    return "".join(re.findall(rf"(?ms)^```{language}\n(.*?)^```", text))
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)
+
+
+def commands(guide, language="sh"):
+    return "".join(blocks(guide, language))
 
 
 @pytest.fixture
@@ -73,6 +77,30 @@ def test_a_bank_with_a_data_diode(walk, cli, tmp_path):
     assert (tmp_path / "the prefix/generations/2/lib64/libcudnn.so.9").exists()
     (first,), (again,) = (list(tmp_path.glob(f"{name}/*.sh")) for name in ("first", "again"))
     assert first.read_bytes() == again.read_bytes()
+
+
+@pytest.mark.parametrize("signed", ["", "a", "b", "ab"])
+def test_the_data_diode_guide_runs_no_volume_unless_all_are_signed(tmp_path, signed):
+    volumes = {f"first/{name}.sh": b"touch ran" for name in "ab"}
+    standins.write_folder(tmp_path, volumes)
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
+    (tmp_path / "allowed_signers").write_text(f"release {(tmp_path / 'key.pub').read_text()}")
+    for name in signed:
+        run(
+            "ssh-keygen",
+            "-Y",
+            "sign",
+            "-n",
+            "sdkpack",
+            "-f",
+            "key",
+            f"first/{name}.sh",
+            cwd=tmp_path,
+        )
+    (block,) = (text for text in blocks("data-diode") if "ssh-keygen -Y verify" in text)
+    env = {"PATH": os.environ["PATH"], "INBOX": str(tmp_path), "PREFIX": str(tmp_path / "p")}
+    run("bash", "-c", block, cwd=tmp_path, env=env, check=False)
+    assert (tmp_path / "ran").exists() == (signed == "ab")
 
 
 def test_an_hpc_centre_with_lmod(walk, cli, tmp_path):
