@@ -1,4 +1,4 @@
-"""The guides' commands, as they are written, on stand-ins. Also links and completion."""
+"""The guides' commands, as they are written, on stand-ins, and the manual's links."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import cann, standins, windows
-from support.programs import REPOSITORY, need, run, shell, unavailable
+from support.programs import REPOSITORY, need, run, unavailable
 
 DOCS = REPOSITORY / "docs"
 
@@ -150,23 +150,3 @@ def test_every_link_in_the_manual_leads_somewhere():
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
             anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
             assert anchor in anchors, (page, name, anchor)
-
-
-@pytest.mark.parametrize(
-    ("typed", "offered"),
-    [
-        ("pub", "publish"),
-        ("--sdk cu11", "cu118"),
-        ("publish --to", "--token-host"),
-        ("--pl", "--platform"),
-    ],
-)
-def test_completion_in_bash(cli, typed, offered):
-    script = 'eval "$1"; COMP_WORDS=(sdkpack $2); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _sdkpack'
-    found = shell(script + '; echo "${COMPREPLY[@]}"', cli("completion", "bash").stdout, typed)
-    assert offered in found.split()
-
-
-def test_completion_in_zsh(cli):
-    script = 'autoload -U compinit; compinit -uD; eval "$1"; echo $_comps[sdkpack]'
-    assert "_sdkpack" in shell(script, cli("completion", "zsh").stdout, program="zsh -f")

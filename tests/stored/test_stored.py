@@ -1,6 +1,6 @@
-"""What users stored must open in every later release. Never change the files in `stored/`.
+"""What users stored must open in every later release. Never change the numbered folders.
 
-Each folder there is one format version, made by sdkpack from a made-up SDK. To keep them small, the
+Each is one format version, made by sdkpack from a made-up SDK. To keep them small, the
 bundle's Python is a placeholder, and the host's list of libraries is cut short.
 """
 
@@ -14,10 +14,10 @@ from support.bundles import snapshot
 from support.programs import need, run
 from support.windows import powershell
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parent
 
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+@pytest.fixture(params=sorted(path.name for path in STORED.glob("[0-9]*")))
 def site(request, cli):
     shutil.copytree(STORED / request.param, cli.folder, dirs_exist_ok=True)
     cli.env |= {"SDKPACK_CONFIG": None, "SDKPACK_CACHE": None}

@@ -1,3 +1,5 @@
+"""Packages, tarballs and trees, and how they reach the output folder."""
+
 import bz2
 import json
 import shutil

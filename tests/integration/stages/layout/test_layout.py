@@ -1,3 +1,5 @@
+"""CUDA's tree: what goes where, and what stops a build."""
+
 import json
 import os
 import shutil

@@ -1,3 +1,5 @@
+"""Each container and compression, sound and damaged."""
+
 import gzip
 import hashlib
 import os

@@ -1,3 +1,5 @@
+"""Downloads, mirrors and the cache, against servers on loopback."""
+
 import json
 import shutil
 import signal

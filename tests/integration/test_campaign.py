@@ -8,11 +8,10 @@ import socket
 import struct
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from support.bundles import HEADER, Made, installed, snapshot
-from support.programs import need, run
+from support.programs import REPOSITORY, need, run
 from support.servers import answer, cut_at, serve
 from support.standins import sha256
 
@@ -26,7 +25,7 @@ def tiers(quick, slow):
 @pytest.fixture(scope="module")
 def shim(tmp_path_factory):
     path = tmp_path_factory.mktemp("shim") / "faults.so"
-    run("gcc", "-shared", "-fPIC", "-o", path, Path(__file__).parent / "support/faults.c")
+    run("gcc", "-shared", "-fPIC", "-o", path, REPOSITORY / "tests/support/faults.c")
     return path
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import standins, windows
 from support.bundles import flip, snapshot
-from support.programs import run
+from support.programs import REPOSITORY, run
 from support.sbom import assert_is_cyclonedx
 from support.standins import HardLink, Link
 from support.windows import MSBUILD, powershell
@@ -68,7 +68,7 @@ def test_an_installer_of_another_release_or_system(cli, exe, runfile):
 
 
 def test_a_recipe_adds_no_link_that_the_bundle_could_not_install(cli):
-    shutil.copytree(Path(__file__).parent / "stored/1", cli.folder, dirs_exist_ok=True)
+    shutil.copytree(REPOSITORY / "tests/stored/1", cli.folder, dirs_exist_ok=True)
     recipe, table = cli.folder / "recipes/acme.toml", cli.folder / "meta/acme/1.2.0.toml"
     table.write_text(table.read_text().replace("linux-64", "win-64"))
     recipe.write_text(recipe.read_text().replace("linux-64", "win-64") + 'links.lib64 = "lib"\n')

@@ -1,3 +1,5 @@
+"""Activation in POSIX shells, and `env` and `run`."""
+
 import os
 import shutil
 import sys
