@@ -10,7 +10,9 @@ from collections.abc import Iterable, Iterator
 from sdkpack.model import Chunk, ChunkReader
 
 _BRANCH = re.compile(rb"[\xe8\xe9]|\x0f[\x80-\x8f]")
-_CALL, _JUMP, _ESCAPE = 0xE8, 0xE9, 0x0F
+_CALL = 0xE8
+_JUMP = 0xE9
+_ESCAPE = 0x0F
 _MODEL_BITS, _MOVE_BITS = 11, 5
 _TOP = 1 << 24
 
@@ -42,10 +44,14 @@ def decode_bcj2(
     main: Iterable[Chunk], calls: Iterable[Chunk], jumps: Iterable[Chunk], coded: Iterable[Chunk]
 ) -> Iterator[bytes]:
     """May give up to four bytes too many at the end. The caller checks size and checksums."""
-    call_addresses, jump_addresses = ChunkReader(calls), ChunkReader(jumps)
-    decisions, done, last = _Decisions(coded), 0, 0
+    call_addresses = ChunkReader(calls)
+    jump_addresses = ChunkReader(jumps)
+    decisions = _Decisions(coded)
+    done = 0
+    last = 0
     for chunk in map(bytes, main):
-        out, at = bytearray(), 0
+        out = bytearray()
+        at = 0
         while at < len(chunk):
             # The escape byte may end the previous chunk, or an address that was put back.
             if last == _ESCAPE and chunk[at] & 0xF0 == 0x80:
@@ -57,7 +63,9 @@ def decode_bcj2(
                 last = chunk[-1]
                 break
             out += chunk[at:end]
-            before, last, at = chunk[end - 2] if end - at > 1 else last, chunk[end - 1], end
+            before = chunk[end - 2] if end - at > 1 else last
+            last = chunk[end - 1]
+            at = end
             if decisions.was_moved(before if last == _CALL else 256 if last == _JUMP else 257):
                 absolute = (call_addresses if last == _CALL else jump_addresses).read(4)
                 offset = (int.from_bytes(absolute) - done - len(out) - 4) & 0xFFFFFFFF

@@ -37,14 +37,17 @@ class DebExtractor(Extractor):
 
 
 def _find_data(path: Path) -> tuple[str, int, int]:
-    total, at = path.stat().st_size, len(_MAGIC)
+    total = path.stat().st_size
+    at = len(_MAGIC)
     with path.open("rb") as stream:
         for _ in range(_MAX_MEMBERS):
             stream.seek(at)
-            header, at = stream.read(_HEADER_BYTES), at + _HEADER_BYTES
+            header = stream.read(_HEADER_BYTES)
+            at += _HEADER_BYTES
             if not header.endswith(b"`\n") or not header[48:58].strip().isdigit():
                 break
-            name, size = header[:16].decode(errors="replace").rstrip("/ "), int(header[48:58])
+            name = header[:16].decode(errors="replace").rstrip("/ ")
+            size = int(header[48:58])
             if at + size > total:
                 raise IntegrityError(f"truncated, {total} of {at + size} bytes", FETCH_AGAIN)
             if name.startswith("data.tar"):

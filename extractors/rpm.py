@@ -26,7 +26,9 @@ from sdkpack.model import (
 
 _LEAD_BYTES = 96
 _HEADER = struct.Struct(">4s4xII")
-_CPIO_BYTES, _CPIO, _CPIO_WITHOUT_NAMES = 110, (b"070701", b"070702"), b"07070X"
+_CPIO_BYTES = 110
+_CPIO = (b"070701", b"070702")
+_CPIO_WITHOUT_NAMES = b"07070X"
 _MAX_NAME_BYTES = 4096
 
 

@@ -51,7 +51,8 @@ def _members(
     blocks: Sequence[Block], chunks: Generator[Chunk, None, None], advance: Advance
 ) -> Members:
     with closing(read_ahead(chunks, READ_AHEAD_CHUNKS)) as plain:
-        reader, start = ChunkReader(plain), 0
+        reader = ChunkReader(plain)
+        start = 0
         for block in blocks:
             packed = sum(size for _, size in block.packed)
             total = sum(item.size for item in block.items) or 1
@@ -65,7 +66,8 @@ def _content(reader: ChunkReader, start: int, item: SevenZipMember) -> Iterator[
     reader.seek(start)
     crc = size = 0
     for chunk in reader.take(item.size):
-        crc, size = isal_zlib.crc32(chunk, crc), size + len(chunk)
+        crc = isal_zlib.crc32(chunk, crc)
+        size += len(chunk)
         yield chunk
     if size != item.size or item.crc not in (None, crc):
         raise IntegrityError(f"altered: {item.path} fails its checksum", FETCH_AGAIN)

@@ -22,7 +22,11 @@ from sdkpack.model import (
 )
 
 PROGRAMS = ("7zz", "7z", "7za", "7zr")
-_COPY, _DELTA, _LZMA, _LZMA2, _BCJ2 = "00", "03", "030101", "21", "0303011b"
+_COPY = "00"
+_DELTA = "03"
+_LZMA = "030101"
+_LZMA2 = "21"
+_BCJ2 = "0303011b"
 _BRANCH_FILTERS = {
     "03030103": lzma.FILTER_X86,
     "03030205": lzma.FILTER_POWERPC,
@@ -96,7 +100,8 @@ def _output(path: Path, block: Block, number: int) -> Iterator[Chunk]:
 
 def _decoded(coder: Any, chunks: Iterator[Chunk], packed_size: int, size: int) -> Iterator[Chunk]:
     # py7zr's own decoder for LZMA takes in faster than it gives out, until all is in memory.
-    method, properties = coder["method"].hex(), coder["properties"]
+    method = coder["method"].hex()
+    properties = coder["properties"]
     stored = {"id": lzma.FILTER_LZMA2, "dict_size": _STORED_PIECE}
     if method == _COPY:
         return chunks
@@ -140,7 +145,8 @@ def _through_py7zr(coder: Any, packed: ChunkReader, packed_size: int, size: int)
 
     decoder = SevenZipDecompressor([coder], packed_size, [size], None)
     while size > 0:
-        before, plain = packed.tell(), decoder.decompress(packed, min(size, CHUNK))
+        before = packed.tell()
+        plain = decoder.decompress(packed, min(size, CHUNK))
         if not plain and packed.tell() == before:
             return
         size -= len(plain)

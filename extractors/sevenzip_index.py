@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 MAGIC = b"7z\xbc\xaf\x27\x1c"
 MAX_STUB_BYTES = 16 << 20
 _START = struct.Struct("<8xIQQ4x")
-_HAS_UNIX_MODE, _FOLDER = 0x8000, 0x10
+_HAS_UNIX_MODE = 0x8000
+_FOLDER = 0x10
 _AES = b"\x06\xf1\x07\x01"
 
 
@@ -60,7 +61,8 @@ class _View(io.RawIOBase):
     """A file from an offset on; py7zr wants the signature at the start."""
 
     def __init__(self, stream: io.BufferedReader, offset: int) -> None:
-        self._stream, self._offset = stream, offset
+        self._stream = stream
+        self._offset = offset
         stream.seek(offset)
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
@@ -108,14 +110,13 @@ def _index(header: Any, offset: int) -> SevenZipIndex:
         items.setdefault(id(file["folder"]), []).append(item)
     blocks = []
     if streams := header.main_streams:
-        sizes, at = (
-            iter(streams.packinfo.packsizes),
-            offset + _START.size + streams.packinfo.packpos,
-        )
+        sizes = iter(streams.packinfo.packsizes)
+        at = offset + _START.size + streams.packinfo.packpos
         for coding in streams.unpackinfo.folders:
             packed = []
             for _ in range(sum(c["numinstreams"] for c in coding.coders) - len(coding.bindpairs)):
-                packed.append((at, size := next(sizes)))
+                size = next(sizes)
+                packed.append((at, size))
                 at += size
             blocks.append(Block(coding, packed, items.get(id(coding), [])))
     return SevenZipIndex(offset, blocks, items.get(id(None), []))

@@ -100,7 +100,8 @@ def _plain_member(archive: tarfile.TarFile, stream: _TarStream) -> Member | None
     halves = zlib.adler32(block[:148]), zlib.adler32(block[156:400]), zlib.adler32(block[400:])
     if sum(half & 0xFFFF for half in halves) - 3 + 8 * ord(" ") != int(found[4], 8):
         return None
-    name, size = found[1].decode(), int(found[3], 8)
+    name = found[1].decode()
+    size = int(found[3], 8)
     start = stream.seek(archive.offset + tarfile.BLOCKSIZE)
     archive.offset = start + size + -size % tarfile.BLOCKSIZE
     return Member(name, "file", int(found[2], 8), size, "", _whole(stream.take(size), name, size))

@@ -126,7 +126,8 @@ def _raw_content(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) ->
 def _checked(info: zipfile.ZipInfo, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     crc = size = 0
     for chunk in chunks:
-        crc, size = isal_zlib.crc32(chunk, crc), size + len(chunk)
+        crc = isal_zlib.crc32(chunk, crc)
+        size += len(chunk)
         if size > info.file_size:
             break
         yield chunk

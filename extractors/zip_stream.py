@@ -10,7 +10,8 @@ from sdkpack.extractors.compression import FETCH_AGAIN
 from sdkpack.model import CHUNK, Chunk, ChunkReader, IntegrityError, Member, Members, SdkpackError
 
 _LOCAL = struct.Struct("<4s2xHH4xIIIHH")
-_MAGIC, _DESCRIPTOR = b"PK\x03\x04", b"PK\x07\x08"
+_MAGIC = b"PK\x03\x04"
+_DESCRIPTOR = b"PK\x07\x08"
 _ENCRYPTED, _SIZES_FOLLOW = 0x1, 0x8
 _STORED, _DEFLATED = 0, 8
 _IN_ZIP64 = 0xFFFFFFFF
@@ -22,7 +23,8 @@ def streamed_members(chunks: Iterable[Chunk]) -> Members:
     try:
         while reader.peek(4).startswith(_MAGIC):
             _, flags, method, crc, packed, size, *lengths = _LOCAL.unpack(reader.read(_LOCAL.size))
-            name, extra = reader.read(lengths[0]).decode(errors="replace"), reader.read(lengths[1])
+            name = reader.read(lengths[0]).decode(errors="replace")
+            extra = reader.read(lengths[1])
             if flags & _ENCRYPTED or method not in (_STORED, _DEFLATED):
                 raise SdkpackError(f"{name} is encrypted or oddly packed", "Unzip it by hand.")
             zip64 = _zip64_sizes(extra)

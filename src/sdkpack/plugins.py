@@ -73,7 +73,8 @@ def _by_name(group: str) -> "dict[str, EntryPoint]":
 def _load(entry: "EntryPoint", group: str) -> tuple[Any, str]:
     """What the entry point gives, or why it gives nothing."""
     try:
-        loaded, base = entry.load(), GROUPS[group]
+        loaded = entry.load()
+        base = GROUPS[group]
         if base is None:
             return Path(next(iter(loaded.__path__))), ""
         if not issubclass(loaded, base):
@@ -93,7 +94,8 @@ def one(group: str, name: str) -> Any:
         raise UsageError(
             f"no installed plugin of sdkpack.{group} is named {name!r}", suggest(name, names(group))
         )
-    loaded, problem = _load(entry := _by_name(group)[name], group)
+    entry = _by_name(group)[name]
+    loaded, problem = _load(entry, group)
     if problem:
         raise SdkpackError(
             f"the plugin {name} of {_package(entry)} does not load: {problem}",

@@ -86,7 +86,8 @@ def _variables() -> list[tuple[str, dict[str, object]]]:
             continue
         value: object = text
         if name in ("mirror", "mirrors"):
-            name, value = "mirrors", re.split(r"[\s,]+(?=https?://|debian=)", text)
+            name = "mirrors"
+            value = re.split(r"[\s,]+(?=https?://|debian=)", text)
         elif name in ("meta", "recipes"):
             value = [folder for folder in text.split(os.pathsep) if folder]
         elif name == "offline":
@@ -130,7 +131,8 @@ def _values(layer: _SettingsLayer, base: Path, origin: object) -> dict[str, Any]
 
 
 def _mirror(old: str, new: str, base: Path, origin: object) -> tuple[str, str]:
-    old, new = old.strip(), new.strip()
+    old = old.strip()
+    new = new.strip()
     scheme = new.partition("://")[0].lower() if "://" in new else ""
     if is_named := old.lower() == _NAMED_MIRROR:
         old = _NAMED_MIRROR

@@ -17,7 +17,8 @@ class ArExtractor(Extractor):
         with path.open("rb") as stream:
             stream.seek(len(MAGIC))
             while header := stream.read(60):
-                name, size = header[:16].decode().rstrip("/ "), int(header[48:58])
+                name = header[:16].decode().rstrip("/ ")
+                size = int(header[48:58])
                 end = stream.tell() + size + size % 2
                 yield Member(name, "file", 0o755, size, content=read_chunks(stream, size))
                 stream.seek(end)

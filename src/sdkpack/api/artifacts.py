@@ -57,7 +57,9 @@ def diff(
 
     `old` is a bundle, a manifest, a tree, a prefix or the last patch. Only a bundle allows deltas.
     """
-    old, new, output = Path(old), Path(new), Path(output).absolute()
+    old = Path(old)
+    new = Path(new)
+    output = Path(output).absolute()
     size = volume_size(split)
     is_an_input = output.exists() and any(p.exists() and output.samefile(p) for p in (old, new))
     if output.is_dir() or is_an_input:

@@ -72,7 +72,8 @@ def prune_cache(
 
     With `keep_locks` alone, every other file goes. `everything` includes the memos of past builds.
     """
-    site, kept = Site(settings), locked_names(keep_locks)
+    site = Site(settings)
+    kept = locked_names(keep_locks)
 
     def doomed(file: Cached) -> bool:
         if older_than_days is not None:

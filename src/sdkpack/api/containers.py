@@ -38,5 +38,6 @@ def try_in_containers(
 
     The containers' output goes to standard error.
     """
-    path, site = existing(artifact).absolute(), Site(settings, reporter)
+    path = existing(artifact).absolute()
+    site = Site(settings, reporter)
     return try_in_images(path, images, command, options or ContainerOptions(), site)

@@ -68,7 +68,9 @@ class ArchiveReader(ArtifactReader):
     @cached_property
     def _tree(self) -> tuple[bytes, dict[str, FileState]]:
         """Its manifest, and its other files by their place in the tree."""
-        manifest, top, files = None, "", {}
+        manifest = None
+        top = ""
+        files = {}
         with errors_about(self.path), members_of(self.path) as members:
             for member in members:
                 if _is_manifest(member):

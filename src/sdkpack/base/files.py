@@ -58,7 +58,8 @@ def tidying_new_folders(folder: Path, since: Path | None = None) -> Iterator[Non
 
     Those below `since` count as new.
     """
-    existing, folder = nearest_existing(since or folder), folder.absolute()
+    existing = nearest_existing(since or folder)
+    folder = folder.absolute()
     try:
         yield
     finally:

@@ -42,7 +42,8 @@ def from_plain(kind: type[T], value: object, where: str = "", *, skip_unknown: b
 
 def _convert(kind: Any, value: Any, where: str, skip_unknown: bool) -> Any:
     convert = partial(_convert, skip_unknown=skip_unknown)
-    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    origin = typing.get_origin(kind) or kind
+    arguments = typing.get_args(kind)
     if origin is types.UnionType:  # only `X | None`
         return None if value is None else convert(arguments[0], value, where)
     wanted = dict if dataclasses.is_dataclass(kind) else list if origin is tuple else origin
@@ -59,7 +60,8 @@ def _convert(kind: Any, value: Any, where: str, skip_unknown: bool) -> Any:
         return {key: convert(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
     if wanted is not dict:
         return value
-    fields, start = typing.get_type_hints(kind), f"{where}." if where else ""
+    fields = typing.get_type_hints(kind)
+    start = f"{where}." if where else ""
     if (unknown := value.keys() - fields.keys()) and not skip_unknown:
         name = min(unknown)
         raise ValueError(f"the field {start}{name} is unknown. {suggest(name, fields)}")

@@ -69,7 +69,8 @@ class ChunkReader:
                 if chunk is None:
                     return
                 self._current = memoryview(chunk)
-            piece, self._current = self._current[:size], self._current[size:]
+            piece = self._current[:size]
+            self._current = self._current[size:]
             self._position += len(piece)
             size -= len(piece)
             yield piece
@@ -103,7 +104,8 @@ class ChunkReader:
         if position < self._position:
             raise ValueError("a size in the archive points backwards")
         if (gap := position - self._position) <= len(self._current):
-            self._current, self._position = self._current[gap:], position
+            self._current = self._current[gap:]
+            self._position = position
         else:
             deque(self.take(gap), maxlen=0)
         return self._position

@@ -18,7 +18,8 @@ def read_ahead(items: Iterable[T], depth: int) -> Generator[T, None, None]:
     The lead grows by one with each item taken, so a look at the first few costs little.
     """
     ready = queue.SimpleQueue[tuple[T] | BaseException | None]()
-    room, abandoned = threading.Semaphore(0), threading.Event()
+    room = threading.Semaphore(0)
+    abandoned = threading.Event()
 
     def produce() -> None:
         source = iter(items)

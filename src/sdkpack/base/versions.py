@@ -4,7 +4,9 @@ import re
 
 # A candidate is a full release, but comes before a number in its place: 8.0.RC3, 8.0.0, 8.1.RC1.
 _WORDS = {"alpha": -4, "beta": -3, "t": -2, "rc": -1}
-_END, _OTHER_WORD, _NUMBER = 0, 1, 2
+_END = 0
+_OTHER_WORD = 1
+_NUMBER = 2
 
 
 def version_key(version: str) -> tuple[int, ...]:

@@ -71,7 +71,8 @@ class Catalog:
                 raise UsageError(
                     f"{folder} is not a folder", "Check the meta and recipes settings."
                 )
-        self._meta, self._recipe_folders = meta, recipe_folders
+        self._meta = meta
+        self._recipe_folders = recipe_folders
         self._tables: dict[tuple[str, str], Table] = {}
 
     @cached_property
@@ -202,7 +203,8 @@ def alias_of(recipe: Recipe, version: str) -> str:
 def chip_named(name: str | None, release: Release) -> str | None:
     if not name:
         return None
-    chips, wanted = release.recipe.chips, name.strip().lower()
+    chips = release.recipe.chips
+    wanted = name.strip().lower()
     if not chips:
         raise UsageError(f"{release.recipe.name} does not depend on a chip", "Leave out --chip.")
     known = {alias: chip for chip, item in chips.items() for alias in (chip, *item.aliases)}

@@ -126,7 +126,9 @@ def write_update(
 def _new_pins(update: TableUpdate, repin: bool, catalog: Catalog) -> tuple[list[File], list[File]]:
     """The files that the tables lack a SHA-256 for, and those that contradict the tables."""
     known = {file.key: file for file in catalog.table(update.product, update.version).files}
-    added, repinned, clashes = [], [], []
+    added = []
+    repinned = []
+    clashes = []
     for file in update.files:
         old = known.get(file.key)
         if old is None:

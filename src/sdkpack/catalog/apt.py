@@ -66,7 +66,8 @@ def apt_files(text: str, url: str, recipe: Recipe, version: str) -> Iterator[Fil
             re.findall(r"(?:^|\|) *([\w.+-]+)", n) for n in fields.get("Depends", "").split(",")
         )
         needs = (next((n for n in names if n in packages), names[0]) for names in choices if names)
-        size, path = fields.get("Size", ""), fields.get("Filename", "").removeprefix("./")
+        size = fields.get("Size", "")
+        path = fields.get("Filename", "").removeprefix("./")
         row: dict[str, object] = {
             "source": publishing.apt_source,
             "platform": _PLATFORMS.get(fields.get("Architecture", ""), platform),

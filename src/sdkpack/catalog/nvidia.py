@@ -62,8 +62,13 @@ def _archives(part: str, fields: dict[str, Any]) -> Iterator[RedistArchive]:
             continue
         for variant, record in ({"": value} if "relative_path" in value else value).items():
             yield RedistArchive(
-                *(part, str(fields["version"]), platform, variant.removeprefix("cuda")),
-                *(str(record["relative_path"]), str(record["sha256"]), int(record["size"])),
+                part=part,
+                version=str(fields["version"]),
+                platform=platform,
+                variant=variant.removeprefix("cuda"),
+                path=str(record["relative_path"]),
+                sha256=str(record["sha256"]),
+                size=int(record["size"]),
             )
 
 

@@ -114,7 +114,8 @@ class Table(StoredValue, frozen=True):
     def overlaid(self, other: "Table") -> "Table":
         """This table with a site's additions and replacements."""
         files = {file.key: file for file in (*self.files, *other.files)}
-        companions, facts = self.companions | other.companions, self.facts | other.facts
+        companions = self.companions | other.companions
+        facts = self.facts | other.facts
         single = (getattr(other, name) or getattr(self, name) for name in _SINGLE_FIELDS)
         return Table(FORMAT, tuple(files.values()), companions, facts, *single)
 

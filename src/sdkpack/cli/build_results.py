@@ -89,11 +89,13 @@ def _say_fallback(lock: api.Lock) -> None:
 
 
 def _say_next_steps(build: api.Build) -> None:
-    lock, made = build.lock, {a.format: a.path for a in reversed(build.artifacts)}
+    lock = build.lock
+    made = {a.format: a.path for a in reversed(build.artifacts)}
     if build.channel and lock.repack and lock.repack.kind == "packages":
         say(f"Put this channel before conda-forge: {build.channel.as_uri()}")
     elif build.channel:
-        channel, spec = shlex.quote(build.channel.as_uri()), f"{lock.metapackage}={lock.version}"
+        channel = shlex.quote(build.channel.as_uri())
+        spec = f"{lock.metapackage}={lock.version}"
         say(f"Install: conda create -n sdk --override-channels -c {channel} {spec}")
     if BUNDLE in made and lock.for_windows:
         say(f"On a bare host: extract {made[BUNDLE].name}, then run install.ps1 -Prefix DIR")

@@ -73,14 +73,16 @@ class ConsoleReporter(Reporter):
                 with self._lock:
                     bar.update(size)
 
-            outer, self._bar = self._bar, bar
+            outer = self._bar
+            self._bar = bar
             try:
                 yield advance
             finally:
                 self._bar = outer
 
     def _lines(self, label: str, total: int | None) -> Advance:
-        done, last = 0, time.monotonic()
+        done = 0
+        last = time.monotonic()
 
         def advance(size: int) -> None:
             nonlocal done, last

@@ -10,7 +10,8 @@ if TYPE_CHECKING:  # the parser imports this file, and --help must stay quick
     from sdkpack.model import Request
 
 _REPACK = "cuda-tool"
-OLDER_DEFAULT_SDK, OLDER_DEFAULT_FOLDER = "cu112", "./cuda_tool"
+OLDER_DEFAULT_SDK = "cu112"
+OLDER_DEFAULT_FOLDER = "./cuda_tool"
 
 
 def with_older_options(request: "Request", options: Namespace) -> "Request":

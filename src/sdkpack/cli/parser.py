@@ -261,7 +261,8 @@ def _add_publishing(command: argparse.ArgumentParser) -> None:
 
 
 def _add_containers(commands: dict[str, Any]) -> None:
-    test, build = commands["test"], commands["build"]
+    test = commands["test"]
+    build = commands["build"]
     test.usage = "sdkpack test ARTIFACT --image IMAGE... [OPTIONS] [-- COMMAND]"
     test.add_argument("artifact", metavar="ARTIFACT", help="a bundle, a tarball or a tree")
     test.add_argument(

@@ -52,7 +52,8 @@ class Engine:
     """Making one checks that the engine is there and answers."""
 
     def __init__(self, settings: Settings) -> None:
-        named, self._offline = settings.engine.strip(), settings.offline
+        named = settings.engine.strip()
+        self._offline = settings.offline
         failures = []
         for program in filter(None, map(shutil.which, [named] if named else ENGINES)):
             self._program = program
@@ -156,9 +157,10 @@ class Engine:
 
 def _mount_flag(mount: Mount) -> str:
     fields = ["type=bind", f"source={mount.source.resolve()}", f"target={mount.target}"]
-    csv.writer(line := io.StringIO(), lineterminator="").writerow(
-        fields + ["readonly"] * (not mount.writable)
-    )
+    if not mount.writable:
+        fields.append("readonly")
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(fields)
     return f"--mount={line.getvalue()}"
 
 

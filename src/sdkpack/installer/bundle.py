@@ -54,7 +54,9 @@ class BundleIndex:
 
 class Bundle:
     def __init__(self, path: Path, volumes: VolumeSet) -> None:
-        self.path, self.header, self._volumes = path, volumes.header, volumes
+        self.path = path
+        self.header = volumes.header
+        self._volumes = volumes
         header = self.header
         text = Window(
             volumes, header.runtime_size, min(header.index_size, MAX_MANIFEST_BYTES)
@@ -125,7 +127,8 @@ class Bundle:
         return [self._patched(g[0], find) if self.is_patch else self._packaged(g) for g in ordered]
 
     def _packaged(self, entries: list[Entry]) -> Content:
-        folder, name = conda_folder(self.manifest.sdk), self.index.packages[entries[0].component]
+        folder = conda_folder(self.manifest.sdk)
+        name = self.index.packages[entries[0].component]
         left = {f"{folder}/{entry.path}": entry for entry in entries}
         with open_part(cast("IO[bytes]", self.member(name)), "pkg", name) as archive:
             while left and (member := archive.next()):

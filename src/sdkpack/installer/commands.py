@@ -63,7 +63,8 @@ def _list(bundle: Bundle, as_json: bool) -> None:
     if as_json:
         say_json(describe(bundle))
         return
-    manifest, index = bundle.manifest, bundle.index
+    manifest = bundle.manifest
+    index = bundle.index
     say(manifest.title + (", degraded" if manifest.degraded else ""))
     if bundle.is_patch:
         say(f"A patch for {index.base_title}, manifest {index.base[:12]}. It carries:")
@@ -77,7 +78,9 @@ def _list(bundle: Bundle, as_json: bool) -> None:
         size = human_size(
             sum(entry.size for entry in manifest.files if entry.component == part.name)
         )
-        needs = [f"glibc {part.glibc}"] * bool(part.glibc) + part.host_libraries
+        needs = list(part.host_libraries)
+        if part.glibc:
+            needs.insert(0, f"glibc {part.glibc}")
         rows.append((part.name, part.version, size, part.license, ", ".join(needs)))
     say_table(rows, "  ")
 
@@ -90,7 +93,8 @@ def install_command(options: Namespace) -> int:
             if options.list or options.dry_run:
                 _list(bundle, options.json)
                 return 0
-            extract(bundle, folder := Path(options.extract).absolute())
+            folder = Path(options.extract).absolute()
+            extract(bundle, folder)
         if options.json:
             say_json({"extracted": folder, "channel": folder / "channel"})
         else:

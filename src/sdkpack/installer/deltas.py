@@ -29,10 +29,12 @@ def make(old: Path, new: Path, level: int) -> Iterator[bytes]:
         parameter.enable_long_distance_matching: 1,
         parameter.window_log: (2 * SEGMENT + 2 * _MARGIN - 1).bit_length(),
     }
-    old_size, new_size = old.stat().st_size, new.stat().st_size
+    old_size = old.stat().st_size
+    new_size = new.stat().st_size
     with old.open("rb") as before, new.open("rb") as after:
         for offset in range(0, new_size, SEGMENT):
-            before.seek(start := max(0, offset * old_size // new_size - _MARGIN))
+            start = max(0, offset * old_size // new_size - _MARGIN)
+            before.seek(start)
             nearby = before.read(SEGMENT + 2 * _MARGIN)
             frame = zstd.compress(after.read(SEGMENT), options=options, zstd_dict=_prefix(nearby))
             yield _RECORD.pack(start, len(nearby), len(frame)) + frame

@@ -45,7 +45,8 @@ class NewTree:
     """Knows where each file of a new tree will come from. Making one changes nothing."""
 
     def __init__(self, manifest: Manifest, bundle: Bundle, old_trees: Sequence[Path]) -> None:
-        self._manifest, self._bundle = manifest, bundle
+        self._manifest = manifest
+        self._bundle = bundle
         self._stop = threading.Event()
         files = [entry for entry in manifest.files if entry.kind == "file"]
         changes = bundle.index.changes

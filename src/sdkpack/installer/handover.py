@@ -16,7 +16,8 @@ from sdkpack.installer.volumes import HEADER_BYTES, header_variables
 
 def hand_over_if_newer(options: Namespace) -> None:
     """Becomes the file's own installer, or returns if the job is ours."""
-    file, prefix = Path(options.file), Prefix(options.prefix)
+    file = Path(options.file)
+    prefix = Prefix(options.prefix)
     if not file.is_file() or not (prefix.signers.exists() or options.require_signer):
         return
     with file.open("rb", buffering=0) as stream:

@@ -104,13 +104,20 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         shutil.rmtree(place.work)
     libraries = host_libraries(manifest)
     absent = [name for name, present in libraries.items() if not present]
+    warnings = []
+    if absent:
+        warnings.append(f"this host seems to lack {some(absent, 20)}, which some files need")
     return Outcome(
-        *(action, True, place.root, new.title, new.number, current.number if current else None),
+        action=action,
+        changed=True,
+        prefix=place.root,
+        title=new.title,
+        generation=new.number,
+        previous=current.number if current else None,
         written_bytes=new_tree.new_bytes,
         shared_files=len(new_tree.shared),
         host_libraries=list(libraries),
-        warnings=[f"this host seems to lack {some(absent, 20)}, which some files need"]
-        * bool(absent),
+        warnings=warnings,
     )
 
 
@@ -194,14 +201,16 @@ def _brings_runtime(bundle: Bundle, place: Prefix) -> bool:
 
 def _equip(bundle: Bundle, place: Prefix, options: _InstallOptions) -> None:
     """Give the prefix its runtime and its signers."""
-    record, folder = place.record, place.own / _runtime_name(bundle)
+    record = place.record
+    folder = place.own / _runtime_name(bundle)
     if fresh := _brings_runtime(bundle, place):
         bundle.unpack_runtime(place.work / "runtime")
         (place.work / "runtime").rename(folder)
     if fresh or (
         folder.is_dir() and release_key(bundle.index.sdkpack) >= release_key(record.runtime_release)
     ):
-        record.runtime, record.runtime_release = folder.name, bundle.index.sdkpack
+        record.runtime = folder.name
+        record.runtime_release = bundle.index.sdkpack
     record.sdk = bundle.manifest.sdk
     if options.signers:
         replace_file(place.signers, options.signers)

@@ -78,7 +78,8 @@ def rollback(
 
 def _earlier(place: Prefix) -> list[Generation]:
     """The kept generations that rollbacks lead through, nearest first."""
-    chain, kept = [], place.kept
+    chain = []
+    kept = place.kept
     item: Generation | None = place.require_current()
     while item and (item := place.generation(item.previous)):
         chain.append(item)
@@ -119,7 +120,11 @@ def prune(prefix: Path | str, keep: int = 1, *, dry_run: bool = False) -> Outcom
                 shutil.rmtree(runtime, ignore_errors=True)
         left = [place.folder(item.number) for item in doomed if not dry_run]
         return Outcome(
-            *("prune", bool(doomed), place.root, current.title, current.number),
+            action="prune",
+            changed=bool(doomed),
+            prefix=place.root,
+            title=current.title,
+            generation=current.number,
             removed=sorted(item.number for item in doomed),
             warnings=[
                 f"{folder} stays: it holds files that are not ours"

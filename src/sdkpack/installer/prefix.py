@@ -195,7 +195,8 @@ class Prefix:
         for draft in (*self.own.glob(".*.part"), *self.root.glob("bin/.sdkctl.*.part")):
             draft.unlink()
         if (event := self.record.pending) is not None:
-            current, target = self.current, self.generation(event.after)
+            current = self.current
+            target = self.generation(event.after)
             if current and current is target:
                 self.recovered = event
                 self._settle(event)
@@ -215,7 +216,8 @@ class Prefix:
 
     def refresh(self) -> None:
         """Bring sdkctl and the modulefiles in line with the record."""
-        current, sdk = self.current, self.record.sdk
+        current = self.current
+        sdk = self.record.sdk
         script = _SDKCTL.format(runtime=self.record.runtime).encode()
         if not self.sdkctl.is_file() or self.sdkctl.read_bytes() != script:
             self.sdkctl.parent.mkdir(exist_ok=True)

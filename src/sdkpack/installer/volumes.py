@@ -112,10 +112,8 @@ class Volume:
     def check(self) -> None:
         """Refuses a volume of the wrong size or, if it is one of several, the wrong hash."""
         header = self.header
-        size, expected = (
-            os.fstat(self.stream.fileno()).st_size,
-            HEADER_BYTES + header.body_size(header.volume),
-        )
+        size = os.fstat(self.stream.fileno()).st_size
+        expected = HEADER_BYTES + header.body_size(header.volume)
         if size != expected:
             state = "truncated" if size < expected else "altered"
             raise IntegrityError(f"{self.path} is {state}: {size} of {expected} bytes", COPY_AGAIN)
@@ -186,7 +184,8 @@ class VolumeSet:
             if not piece:
                 raise IntegrityError(f"{volume.path} shrank while it was read", COPY_AGAIN)
             pieces.append(piece)
-            offset, size = offset + len(piece), size - len(piece)
+            offset += len(piece)
+            size -= len(piece)
         return b"".join(pieces)
 
 
@@ -194,7 +193,9 @@ class Window(io.RawIOBase):
     """A part of the stream, as a file of its own."""
 
     def __init__(self, volumes: VolumeSet, offset: int, size: int) -> None:
-        self._volumes, self._offset, self._size = volumes, offset, size
+        self._volumes = volumes
+        self._offset = offset
+        self._size = size
         self._position = 0
 
     def readable(self) -> bool:

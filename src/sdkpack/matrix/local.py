@@ -38,10 +38,13 @@ class LocalExecutor(Executor):
         at_once = min(len(jobs), max(1, self.settings.jobs // _THREADS_A_BUILD))
         threads = self.settings.jobs // at_once
         started: list[subprocess.Popen[bytes]] = []
-        pool, starting, closed = ThreadPoolExecutor(at_once), Lock(), False
+        pool = ThreadPoolExecutor(at_once)
+        starting = Lock()
+        closed = False
 
         def in_process(job: Work[T]) -> T | SdkpackError:
-            command, pipe = [sys.executable, "-P", "-m", "sdkpack.matrix.worker"], subprocess.PIPE
+            command = [sys.executable, "-P", "-m", "sdkpack.matrix.worker"]
+            pipe = subprocess.PIPE
             with starting:
                 if closed:
                     return SdkpackError("cancelled")

@@ -69,14 +69,18 @@ class SlurmExecutor(Executor):
 
     def _ends(self, pending: dict[int, Any]) -> JobResults[Any]:
         """By the result's file and by squeue, because many clusters have no sacct."""
-        asked, gone, lost = time.monotonic(), set[int](), set[int]()
+        asked = time.monotonic()
+        gone = set[int]()
+        lost = set[int]()
         while pending:
             time.sleep(_POLL_S)
             if time.monotonic() - asked > _QUEUE_POLL_S:
-                asked, queue = time.monotonic(), _ask("squeue", "--me", "--all", "-h", "-o", "%i")
+                asked = time.monotonic()
+                queue = _ask("squeue", "--me", "--all", "-h", "-o", "%i")
                 ids = {job.job_id for job in pending.values()} if queue is None else queue.split()
                 # Only at the second look, because a shared disk shows a new file late.
-                before, gone = gone, {n for n, job in pending.items() if job.job_id not in ids}
+                before = gone
+                gone = {n for n, job in pending.items() if job.job_id not in ids}
                 lost = before & gone
             for number, job in list(pending.items()):
                 if job.paths.result_pickle.exists() or number in lost:

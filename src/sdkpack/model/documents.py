@@ -77,7 +77,8 @@ def _with_keys(place: str, value: Any, kind: Any) -> str:
 
 def _type_inside(kind: Any, field: str) -> Any:
     """The type of a record's `field` or, with none, of a table's or a list's entries."""
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if origin is Annotated:
         return _type_inside(arguments[0], field)
     if origin in (Union, UnionType):

@@ -19,7 +19,9 @@ class Executor(ABC):
     """Register a subclass under the entry-point group `sdkpack.executors`."""
 
     def __init__(self, settings: Settings, out: Path, reporter: Reporter) -> None:
-        self.settings, self.out, self.reporter = settings, out, reporter
+        self.settings = settings
+        self.out = out
+        self.reporter = reporter
 
     @classmethod
     def fits_here(cls) -> bool:

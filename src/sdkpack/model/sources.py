@@ -39,7 +39,8 @@ class Source:
 
     def remotes(self, blob: Blob, settings: Settings) -> list[Remote]:
         """In place of `url`, for several URLs or for connection settings."""
-        return [Remote(url)] if (url := self.url(blob)) else []
+        url = self.url(blob)
+        return [Remote(url)] if url else []
 
     def download(self, blob: Blob, folder: Path, pause: Callable[[float], None]) -> Path:
         """Without a URL: put the file into the empty `folder`, and return its path.

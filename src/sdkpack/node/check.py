@@ -88,7 +88,8 @@ def _is_something_else(path: Path) -> bool:
     """A linker script, or a library for the device's own processor."""
     try:
         with path.open("rb") as stream, open(sys.executable, "rb") as python:
-            head, ours = stream.read(20), python.read(20)
+            head = stream.read(20)
+            ours = python.read(20)
     except OSError:
         return False
     return head[18:] != ours[18:] if head[:4] == ours[:4] else head.startswith((b"INPUT", b"/*"))
@@ -99,7 +100,9 @@ def _library(tree: InstalledTree, loader: str, path: Path) -> tuple[State, str, 
     traced = run([loader, str(path)], tree.variables | {"LD_TRACE_LOADED_OBJECTS": "1"}, _TIMEOUT_S)
     needs = dict(re.findall(r"(?m)^\s*(\S+) => (.*?)(?: \(0x\w+\))?$", traced.output))
     absent = sorted(name for name, place in needs.items() if place == "not found")
-    spared = accelerator.optional_libraries + accelerator.driver_libraries * (not tree.devices)
+    spared = accelerator.optional_libraries
+    if not tree.devices:
+        spared = spared + accelerator.driver_libraries
     if lacking := [name for name in absent if not is_among(name, spared)]:
         return (
             "failed",

@@ -27,7 +27,8 @@ def say_findings(found: Findings) -> None:
     for finding in found.findings:
         state = finding.state.upper() if finding.state == "failed" else finding.state
         rows.append((state, finding.topic, finding.detail))
-        rows += [("", "", f"Fix: {finding.fix}")] if finding.fix else []
+        if finding.fix:
+            rows.append(("", "", f"Fix: {finding.fix}"))
     say_table(rows, "  ")
     counts = Counter(finding.state for finding in found.findings)
     say(", ".join(f"{count} {state}" for state, count in sorted(counts.items())))

@@ -13,7 +13,8 @@ _COMPONENT_FACT = "host_compiler_component"  # the component that replaces the h
 
 def limits(needs: HostNeeds) -> dict[str, int]:
     """The newest major version of each family: from the packaged header, or else the tables."""
-    compiler, header = needs.proof.compiler, ""
+    compiler = needs.proof.compiler
+    header = ""
     facts = {family: needs.facts.get(f"newest_{family}", "") for family in _FAMILIES.values()}
     newest = {family: int(text) for family, text in facts.items() if text.isdecimal()}
     with suppress(OSError):

@@ -62,7 +62,8 @@ def _tools(needs: HostNeeds, host: Host) -> Iterator[Finding]:
         probe for probe in reversed([*accelerator.driver, *accelerator.models]) if probe.command
     )
     for name, probe in {probe.command[0]: probe for probe in probes}.items():
-        ran, has_devices = host.probes.get(probe.key), bool(host.devices(accelerator))
+        ran = host.probes.get(probe.key)
+        has_devices = bool(host.devices(accelerator))
         if ran is None:
             yield Finding(name, "skipped", "not in these facts", "Save them with this sdkpack.")
         elif ran.status is None and not ran.hung:
@@ -79,7 +80,8 @@ def _tools(needs: HostNeeds, host: Host) -> Iterator[Finding]:
 
 def _accelerator(needs: HostNeeds, host: Host, required: bool) -> Iterator[Finding]:
     accelerator = needs.proof.accelerator
-    models, devices = host.tell(accelerator.models), host.devices(accelerator)
+    models = host.tell(accelerator.models)
+    devices = host.devices(accelerator)
     yield _driver(needs, host, bool(models or devices))
     if not models and not devices:
         fix = "Nothing, on a build node. Otherwise load the driver, or give this job a device."
@@ -102,8 +104,10 @@ def _accelerator(needs: HostNeeds, host: Host, required: bool) -> Iterator[Findi
 
 
 def _driver(needs: HostNeeds, host: Host, has_devices: bool) -> Finding:
-    topic, found = "host driver", host.tell(needs.proof.accelerator.driver)
-    matching, oldest = needs.facts.get("driver", ""), needs.facts.get("oldest_driver", "")
+    topic = "host driver"
+    found = host.tell(needs.proof.accelerator.driver)
+    matching = needs.facts.get("driver", "")
+    oldest = needs.facts.get("oldest_driver", "")
     wanted = f"{oldest or matching} or newer" if oldest or matching else "the vendor's"
     if not found:
         detail = "its version cannot be told" if has_devices else "none is loaded"
@@ -122,7 +126,8 @@ def _driver(needs: HostNeeds, host: Host, has_devices: bool) -> Finding:
 
 
 def _model(needs: HostNeeds, model: str, count: int) -> Finding:
-    accelerator, targets = needs.proof.accelerator, needs.facts.get("gpu_targets", "")
+    accelerator = needs.proof.accelerator
+    targets = needs.facts.get("gpu_targets", "")
     if model.isdecimal() and version_key(targets):
         return nvidia.judge_compute_capability(int(model), count, targets)
     chip = needs.facts.get("chip")
@@ -133,7 +138,8 @@ def _model(needs: HostNeeds, model: str, count: int) -> Finding:
 
 
 def _libraries(needs: HostNeeds, host: Host) -> Iterator[Finding]:
-    topic, accelerator = "host libraries", needs.proof.accelerator
+    topic = "host libraries"
+    accelerator = needs.proof.accelerator
     if needs.host_libraries is None:
         yield Finding(topic, "skipped", "only a build's files tell which they need")
         return
@@ -156,7 +162,8 @@ def _libraries(needs: HostNeeds, host: Host) -> Iterator[Finding]:
 
 
 def _shadows(needs: HostNeeds, host: Host) -> Iterator[Finding]:
-    accelerator, findings = needs.proof.accelerator, []
+    accelerator = needs.proof.accelerator
+    findings = []
     for name, path in sorted(host.libraries.items()):
         if accelerator.is_stub(name, path):
             fix = "Take that folder off LD_LIBRARY_PATH or ld.so.conf; stubs are only for linking."

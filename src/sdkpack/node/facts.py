@@ -67,7 +67,9 @@ def gather(
         found = (path for folder in folders for g in globs for path in sorted(Path(folder).glob(g)))
         telltales.setdefault(name, []).extend(f"{p.parent.resolve()}/{p.name}" for p in found)
     return Host(
-        *(socket.gethostname(), host_platform(), glibc_version()),
+        name=socket.gethostname(),
+        platform=host_platform(),
+        glibc=glibc_version(),
         probes=_probed(
             [p for a in accelerators for p in (*a.driver, *a.models)], variables, timeout
         ),
@@ -83,10 +85,13 @@ def _probed(
 ) -> dict[str, ProgramResult]:
     found: dict[str, ProgramResult] = {}
     hung: dict[str, ProgramResult] = {}
-    for probe in (probe for probe in probes if probe.key not in found):
+    for probe in probes:
+        if probe.key in found:
+            continue
         if probe.command:
             ran = hung.get(probe.command[0]) or run(probe.command, variables, timeout)
-            hung |= {probe.command[0]: ran} if ran.hung else {}
+            if ran.hung:
+                hung[probe.command[0]] = ran
         else:
             texts = []
             for path in sorted(glob.glob(probe.files)):
@@ -129,7 +134,10 @@ class HostNeeds:
 def needs_of(manifest: Manifest, root: Path | None) -> HostNeeds:
     parts = manifest.components
     return HostNeeds(
-        *(manifest.title, manifest.platform, manifest.facts, manifest.proof),
+        title=manifest.title,
+        platform=manifest.platform,
+        facts=manifest.facts,
+        proof=manifest.proof,
         components=[part.name for part in parts],
         glibc=max((part.glibc for part in parts), key=version_key),
         host_libraries=manifest.host_libraries,

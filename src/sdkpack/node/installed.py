@@ -25,9 +25,11 @@ class NotTriedError(SdkpackError):
 
 class InstalledTree:
     def __init__(self, path: Path | str, timeout: float = facts.PROBE_TIMEOUT_S) -> None:
-        self.root, self._timeout = find_tree(Path(path)), timeout
+        self.root = find_tree(Path(path))
+        self._timeout = timeout
         self.manifest = read_manifest(self.root)
-        self.proof, self.needs = self.manifest.proof, needs_of(self.manifest, self.root)
+        self.proof = self.manifest.proof
+        self.needs = needs_of(self.manifest, self.root)
         self.variables = activated(self.manifest.environment, self.root, os.environ)
 
     @cached_property
@@ -72,7 +74,8 @@ class InstalledTree:
     def compile_command(self, program: Program, cxx: str | None) -> list[str]:
         """To be run in the folder of the source; it writes `program` there."""
         self.require_native()
-        compiler, root = self.proof.compiler, f"{self.root}/"
+        compiler = self.proof.compiler
+        root = f"{self.root}/"
         values = {"root": self.root, "cxx": cxx, "file": Path(program.source).name}
         # A command with no {cxx} takes the default compiler.
         templates = sorted(

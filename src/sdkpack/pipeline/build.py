@@ -50,7 +50,8 @@ def fetch(request: Request, site: Site) -> Fetched:
     plan, given = choose_plan(request, site, will_build=False)
     require_packages(plan.lock, given, site)
     inputs = fetch_all(plan.lock, given, site)
-    files, skipped = dict(inputs.files), {}
+    files = dict(inputs.files)
+    skipped = {}
     for name, file in given.items():
         files[name] = site.cache.copy_in(file.path, file.sha256)
     if plan.needs_runtime:

@@ -42,7 +42,8 @@ def with_carried(
     lock: Lock, request: Request, cache: Cache | None
 ) -> tuple[Lock, dict[str, Cached]]:
     """Each is `[NAME=]PATH`. Without a cache, only the lock is made."""
-    blobs, files = {blob.input: blob for blob in lock.blobs}, {}
+    blobs = {blob.input: blob for blob in lock.blobs}
+    files = {}
     for given in map(str, request.carry):
         name, path = ("", given) if os.path.exists(given) else _GIVEN.findall(given)[0]
         name = (name or _SUFFIX.sub("", Path(path).resolve().name)).lower()
@@ -60,7 +61,8 @@ def with_carried(
                 f"two sources are named {name}" if key in files else f"{path} is not in the lock",
                 "Give it another name, or build without --lock.",
             )
-        blobs[key], files[key] = blob, file
+        blobs[key] = blob
+        files[key] = file
     if not files or request.lock:
         return lock, files
     component = Component(
@@ -87,7 +89,8 @@ def _packed(path: Path, cache: Cache | None) -> Cached:
 
 
 def _pack(path: Path, write: Write) -> tuple[str, int]:
-    digest, size = hashlib.sha256(), 0
+    digest = hashlib.sha256()
+    size = 0
 
     def take(chunk: Chunk) -> None:
         nonlocal size
@@ -95,7 +98,8 @@ def _pack(path: Path, write: Write) -> tuple[str, int]:
         digest.update(chunk)
         write(chunk)
 
-    tar, links = TarWriter(take), {}
+    tar = TarWriter(take)
+    links = {}
     with closing(within_limits(_folder(path) if path.is_dir() else _archive(path))) as members:
         for member in members:
             if member.kind == "file":

@@ -125,7 +125,8 @@ def _requirements(version: str) -> list[str]:
         "python_full_version": version,
         "extra": "",
     }
-    pins, pending = dict[str, str](), list(metadata.requires("sdkpack") or ())
+    pins = dict[str, str]()
+    pending = list(metadata.requires("sdkpack") or ())
     while pending:
         needed = Requirement(pending.pop())
         name = canonicalize_name(needed.name)

@@ -13,7 +13,7 @@ from sdkpack.model import Blob, IntegrityError
 from sdkpack.model.lock import read_lock
 from sdkpack.pipeline.site import Site
 
-State = Literal["imported", "present", "skipped"]
+ImportState = Literal["imported", "present", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Imported:
     path: Path
     sha256: str
     filename: str
-    state: State
+    state: ImportState
 
 
 def pinned_name(sha256: str, site: Site) -> str:
@@ -73,7 +73,7 @@ def import_paths(
         )
     results = []
     for path, sha256 in found:
-        state: State = _take_in(path, sha256, site) if path in wanted else "skipped"
+        state: ImportState = _take_in(path, sha256, site) if path in wanted else "skipped"
         results.append(Imported(path, sha256, names[sha256], state))
     for blob, sha256 in vouched:
         site.cache.note_import(blob, sha256)
@@ -97,7 +97,7 @@ def _check_unpinned(path: Path, sha256: str, allowed: bool, site: Site) -> None:
     site.reporter.warn(f"{path} matches no pin; only a lock that records {sha256} will use it")
 
 
-def _take_in(path: Path, sha256: str, site: Site) -> State:
+def _take_in(path: Path, sha256: str, site: Site) -> ImportState:
     if (cached := site.cache.get(sha256)) and hash_file(cached.path) == sha256:
         return "present"
     site.cache.copy_in(path, sha256)

@@ -31,7 +31,8 @@ class Space(NamedTuple):
 
 def pack(task: Task, inputs: Inputs, work: Path, site: Site) -> list[Staged]:
     """Starts again when a shortcut fails: a kept package, or reading a file as it arrives."""
-    plan, reporter = replace(task.plan, lock=inputs.lock), site.reporter
+    plan = replace(task.plan, lock=inputs.lock)
+    reporter = site.reporter
     if plan.vendor_ca:
         check_vendor_signatures(plan.lock, inputs.files, plan.vendor_ca, work, reporter)
     previous = PreviousBuild(plan, task.out, site.cache)

@@ -58,7 +58,8 @@ def match_blobs(
                 f"{files[blob.input].path} and {file.path} are both the {blob.input} file",
                 "Give one of them.",
             )
-        blobs[blob.input], files[blob.input] = blob.settled(file.sha256, file.size), file
+        blobs[blob.input] = blob.settled(file.sha256, file.size)
+        files[blob.input] = file
     return msgspec.structs.replace(lock, blobs=tuple(blobs.values())), files
 
 

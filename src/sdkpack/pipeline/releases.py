@@ -60,7 +60,9 @@ def _narrowed(
     releases: list[Release], pins: Sequence[Pin], request: Request, site: Site
 ) -> list[Release]:
     """The user's files say which of the releases is meant, also when none was named."""
-    for pin in (pin for pin in pins if pin.product in site.catalog.recipes):
+    for pin in pins:
+        if pin.product not in site.catalog.recipes:
+            continue
         name = f"{pin.product}-{pin.version}"
         among = releases or site.catalog.matching(name, request.repack)
         if meant := [release for release in among if release.id == name]:
@@ -84,7 +86,8 @@ def _at_hand(
 
 def _with_given_companions(request: Request, release: Release, pins: Sequence[Pin]) -> Request:
     """A companion's pinned archive asks for that companion, in that version."""
-    requested, extra = requested_components(request, release), []
+    requested = requested_components(request, release)
+    extra = []
     for pin in pins:
         for name, component in release.recipe.components.items():
             is_it = component.companion and component.companion.table == pin.product

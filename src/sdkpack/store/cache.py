@@ -150,7 +150,8 @@ class Cache:
             with self._memo_path(key).open("rb") as stream:
                 # Another user of a shared cache cannot vouch for our files.
                 ours = not hasattr(os, "getuid") or os.fstat(stream.fileno()).st_uid == os.getuid()
-                digest, content = stream.read(hashlib.sha256().digest_size), stream.read()
+                digest = stream.read(hashlib.sha256().digest_size)
+                content = stream.read()
                 return content if ours and hashlib.sha256(content).digest() == digest else None
         except OSError:
             return None

@@ -40,7 +40,9 @@ def explain_command(options: Namespace) -> int:
     if options.json:
         say_json(found)
         return 0
-    entry, part, source = found.file, found.component, found.input
+    entry = found.file
+    part = found.component
+    source = found.input
     rows = {
         "link": found.link and f"{found.link.path} -> {found.link.target}",
         "file": entry.path,

@@ -112,7 +112,9 @@ def verify_package(package: Path) -> Verdict:
 
 def write_members(archive: tarfile.TarFile, writer: TreeWriter, *skip: str) -> None:
     """The files and links of an archive from `open_tar`, but not those below `skip`."""
-    for member in (member for member in archive if not member.name.startswith(skip)):
+    for member in archive:
+        if member.name.startswith(skip):
+            continue
         if member.issym():
             writer.link(member.name, member.linkname)
         elif member.isreg():

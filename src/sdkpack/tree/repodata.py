@@ -81,7 +81,8 @@ def update_index(
         except IntegrityError:
             if not may_rebuild:
                 raise
-            index, old = empty_index(), None
+            index = empty_index()
+            old = None
         if not edit(index) and old is not None:
             return old
         for name in _REMOVED:

@@ -31,20 +31,24 @@ def bench(
     given = {"runs": runs, "interval": interval, "timeout": timeout}
     known, mentioned = read_benchmarks(tree, Path(settings) if settings else None, given)
     by_lower = {name.lower(): name for name in known}
-    for name in (name for name in names if name.lower() not in by_lower):
-        raise UsageError(f"unknown benchmark {name!r}", suggest(name, known))
+    for name in names:
+        if name.lower() not in by_lower:
+            raise UsageError(f"unknown benchmark {name!r}", suggest(name, known))
     asked = [*dict.fromkeys(by_lower[name.lower()] for name in names)] or mentioned
-    folder, results = new_folder(Path(out).absolute(), tree.host.name), []
+    folder = new_folder(Path(out).absolute(), tree.host.name)
+    results = []
     for name in asked or [name for name in known if name in tree.proof.benchmarks]:
         benchmark = known[name]
         result = BenchmarkResult(name, tree.host.name, tree.manifest.title, str(folder / name))
-        result.unit, result.lower_is_better = benchmark.unit, benchmark.lower_is_better
+        result.unit = benchmark.unit
+        result.lower_is_better = benchmark.lower_is_better
         Path(result.folder).mkdir()
         try:
             builder = Builder(tree, Path(result.folder), note)
             command = builder.prepare(benchmark)
             if build_only or not command:
-                result.state, result.detail = "built", builder.built or "there is nothing to build"
+                result.state = "built"
+                result.detail = builder.built or "there is nothing to build"
             elif not asked and not tree.devices:
                 raise NotTriedError(f"no {tree.proof.accelerator.name or 'device'}")
             else:

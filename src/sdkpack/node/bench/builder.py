@@ -34,8 +34,11 @@ def carried(tree: InstalledTree) -> dict[str, Path]:
 
 class Builder:
     def __init__(self, tree: InstalledTree, results: Path, note: Callable[[str], None]) -> None:
-        self._tree, self._results, self._note = tree, results, note
-        self.variables, self.built = dict(tree.variables), ""
+        self._tree = tree
+        self._results = results
+        self._note = note
+        self.variables = dict(tree.variables)
+        self.built = ""
         self.values: dict[str, object] = {"root": tree.root, "devices": max(1, tree.devices)}
 
     def prepare(self, benchmark: Benchmark) -> list[str]:
@@ -162,11 +165,9 @@ class Builder:
 
 
 def _steps(system: str, folder: Path, options: Sequence[str]) -> Steps:
-    jobs, build, install = (
-        f"-j{min(16, os.cpu_count() or 1)}",
-        f"{folder}/build",
-        f"{folder}/install",
-    )
+    jobs = f"-j{min(16, os.cpu_count() or 1)}"
+    build = f"{folder}/build"
+    install = f"{folder}/install"
     if system == "cmake":
         usual = ["-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_INSTALL_PREFIX={install}"]
         configure = ["cmake", "-S", ".", "-B", build, *usual, *options]

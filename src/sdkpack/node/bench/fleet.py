@@ -50,10 +50,12 @@ def compare(folders: Sequence[Path | str], slow_below: float = SLOW_BELOW) -> Fl
         raise UsageError(
             f"{some(map(str, folders))} holds no results", "Name the --out of `bench`."
         )
-    figures, suspects = list[Figure](), list[Suspect]()
+    figures = list[Figure]()
+    suspects = list[Suspect]()
     for benchmark in sorted({benchmark for benchmark, _ in latest}):
         own = [result for (name, _), result in sorted(latest.items()) if name == benchmark]
-        figures += (found := _figures(own))
+        found = _figures(own)
+        figures += found
         suspects += filter(None, (_suspect(result, found, slow_below) for result in own))
     hosts, titles = ({getattr(r, name) for r in latest.values()} for name in ("host", "title"))
     suspects.sort(key=lambda suspect: suspect.share)
@@ -61,7 +63,8 @@ def compare(folders: Sequence[Path | str], slow_below: float = SLOW_BELOW) -> Fl
 
 
 def _figures(results: Sequence[BenchmarkResult]) -> list[Figure]:
-    first, by_name = results[0], dict[str, dict[str, Spread]]()
+    first = results[0]
+    by_name = dict[str, dict[str, Spread]]()
     for result in results:
         for name, values in result.summary.items():
             by_name.setdefault(name, {})[result.host] = values
@@ -81,7 +84,8 @@ def _figures(results: Sequence[BenchmarkResult]) -> list[Figure]:
 def _suspect(
     result: BenchmarkResult, figures: Sequence[Figure], slow_below: float
 ) -> Suspect | None:
-    host, most = result.host, max((len(figure.by_host) for figure in figures), default=0)
+    host = result.host
+    most = max((len(figure.by_host) for figure in figures), default=0)
     if result.state != "ok":
         expected = result.state == "skipped" and not figures
         why = f"{result.state}: {result.detail}".removesuffix(": ")

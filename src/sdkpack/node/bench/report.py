@@ -8,7 +8,10 @@ from sdkpack.base.files import replace_file
 from sdkpack.node.bench.fleet import SLOW_BELOW, Figure, Fleet, compare
 
 _CHARTS_SHOWN, _CHARTS_KEPT = 3, 24  # of each benchmark, the least even first
-_WIDTH, _HEIGHT, _LEFT, _BELOW = 960, 150, 64, 22
+_WIDTH = 960
+_HEIGHT = 150
+_LEFT = 64
+_BELOW = 22
 _MAX_LABELS = 4
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
@@ -32,7 +35,8 @@ def report(
 
 
 def _page(fleet: Fleet, slow_below: float) -> str:
-    bad, total = len({suspect.host for suspect in fleet.suspects}), len(fleet.hosts)
+    bad = len({suspect.host for suspect in fleet.suspects})
+    total = len(fleet.hosts)
     verdict = f"{bad} of {total} nodes to look at" if bad else f"None of {total} nodes stands out"
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -70,7 +74,8 @@ def _chart(figure: Figure, slow_below: float) -> str:
 
     shapes = []
     for number, host in enumerate(hosts):
-        values, left = figure.by_host[host], _LEFT + number * step
+        values = figure.by_host[host]
+        left = _LEFT + number * step
         kind = ' class="slow"' if figure.shares[host] < slow_below else ""
         tip = f"{escape(host)}: {values.median:.4g} ({values.minimum:.4g} to {values.maximum:.4g})"
         middle = f"{left + 0.4 * step:.1f}"

@@ -57,7 +57,8 @@ class BenchmarkResult:
     @property
     def summary(self) -> dict[str, Spread]:
         """Over the runs that had no problem."""
-        good, minor = [run.figures for run in self.runs if not run.problem], set(self.minor)
+        good = [run.figures for run in self.runs if not run.problem]
+        minor = set(self.minor)
         names = dict.fromkeys(name for figures in good for name in figures if name not in minor)
         return {
             name: spread(figures[name] for figures in good if name in figures) for name in names
@@ -70,11 +71,13 @@ class BenchmarkResult:
 
 def new_folder(out: Path, host: str) -> Path:
     """One that no run has had, so earlier results are never overwritten."""
-    top, now = out / re.sub(r"^\.|[^\w.-]", "_", host or "_"), f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+    top = out / re.sub(r"^\.|[^\w.-]", "_", host or "_")
+    now = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
     top.mkdir(parents=True, exist_ok=True)
     for number in count(1):
         try:
-            (folder := top / (now if number == 1 else f"{now}-{number}")).mkdir()
+            folder = top / (now if number == 1 else f"{now}-{number}")
+            folder.mkdir()
         except FileExistsError:
             continue
         break

@@ -9,7 +9,9 @@ _UNIT = r"(?:R\d+ ?)?[CG]PU \d+"
 
 
 def parse_transferbench(lines: Sequence[str], parsed: Figures) -> None:
-    test, direction, columns = "", "", list[str]()
+    test = ""
+    direction = ""
+    columns = list[str]()
     for line in lines:
         cells = [" ".join(cell.split()) for cell in re.split("[|│,]", line)]
         flat = " ".join(filter(None, cells))

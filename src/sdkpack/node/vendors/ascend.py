@@ -12,5 +12,6 @@ def parse_hccl_test(lines: Sequence[str], parsed: Figures) -> None:
         if re.search(r"\bfailed\b", line):
             parsed.problem = parsed.problem or f"wrong results: {' '.join(line.split())}"
         if found := re.match(rf"\s*(\d+)\s*\|\s*{NUMBER}\s*\|\s*({NUMBER})\s*\|", line):
-            parsed.add(largest := f"{found[1]} B algbw", found[2], minor=True)
+            largest = f"{found[1]} B algbw"
+            parsed.add(largest, found[2], minor=True)
     parsed.minor.discard(largest)

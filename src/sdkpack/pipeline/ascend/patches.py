@@ -21,7 +21,9 @@ def with_patches(lock: Lock, request: Request, given: GivenFiles) -> tuple[Lock,
     if not request.allow_unpinned:
         raise IntegrityError("no table pins the vendor's patches", "Pass --allow-unpinned.")
     owner = next(rule.component for rule in lock.layout.rules if rule.input == lock.blobs[0].input)
-    blobs, files, installs = [], {}, {}
+    blobs = []
+    files = {}
+    installs = {}
     for number, patch in enumerate(request.vendor_patches, 1):
         action, path = _ACTION.findall(str(patch))[0]
         if action not in ("", "install") and not assembly.run_installer:

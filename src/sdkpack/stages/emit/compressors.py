@@ -31,7 +31,8 @@ class Zstd:
         if spacing := _LONG_MATCH_SPACING.get(compression):
             options[parameter.ldm_hash_rate_log] = spacing
             options[parameter.ldm_hash_log] = WINDOW_LOG - spacing
-        self._options, self._compressor = options, zstd.ZstdCompressor(options=options)
+        self._options = options
+        self._compressor = zstd.ZstdCompressor(options=options)
         self._output: Write | None = None
         self._small = bytearray()  # each call gives up the interpreter lock, so few is quick
 
@@ -68,7 +69,8 @@ class Gzip:
     """One stream, as a row of gzip members that are compressed side by side."""
 
     def __init__(self, compression: str, jobs: int, pool: ThreadPoolExecutor | None = None) -> None:
-        self._level, self._jobs = GZIP_LEVELS[compression], jobs
+        self._level = GZIP_LEVELS[compression]
+        self._jobs = jobs
         self._pool = pool or ThreadPoolExecutor(jobs)
         self._pending: deque[tuple[Write, Future[bytes]]] = deque()
         self._block = bytearray()

@@ -51,8 +51,9 @@ class FoldersEmitter(Emitter):
     def finish(self, manifest: Manifest) -> list[Staged]:
         placed: dict[str, dict[str, Entry]] = {name: {} for name in self._writers}
         for entry in manifest.files:
-            for path in self._repacker.paths(entry) if entry.kind == "file" else ():
-                placed[self._repacker.target_of(entry.component).name][path] = entry
+            if entry.kind == "file":
+                for path in self._repacker.paths(entry):
+                    placed[self._repacker.target_of(entry.component).name][path] = entry
         for entry, path, text in self._repacker.links(manifest):
             name = self._repacker.target_of(entry.component).name
             self._writers[name].link(path, text)
@@ -64,7 +65,8 @@ class FoldersEmitter(Emitter):
         writer.finish()
         record = dump_json({"format": FORMAT, "files": {p: e.sha256 for p, e in entries.items()}})
         (writer.root / _record_name(name)).write_bytes(record)
-        sha256, size = hashlib.sha256(record).hexdigest(), sum(e.size for e in entries.values())
+        sha256 = hashlib.sha256(record).hexdigest()
+        size = sum(e.size for e in entries.values())
         return Staged(
             writer.root, Artifact("tree", self.job.plan.folders[name], sha256, size), name
         )
@@ -84,7 +86,8 @@ def _recorded(path: Path) -> dict[str, str]:
 def merge(draft: Path, folder: Path, target: str) -> None:
     """Move the files in. Those that an earlier build put there go, unless someone edited them."""
     record = folder / _record_name(target)
-    old, new = _recorded(record), _recorded(draft / record.name)
+    old = _recorded(record)
+    new = _recorded(draft / record.name)
     for name in old.keys() - new.keys():
         if file_state(folder / name).sha256 == old[name]:
             with suppress(OSError):  # rmdir takes only what is empty
@@ -94,6 +97,7 @@ def merge(draft: Path, folder: Path, target: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     replace_file(record, (draft / record.name).read_bytes())
     for name in new:
-        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         # In two steps, because the folder may be on another disk.
         Path(shutil.move(draft / name, path.with_name(f".{path.name}.part"))).replace(path)

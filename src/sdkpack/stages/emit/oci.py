@@ -38,7 +38,8 @@ class _Layer:
         self._path = job.work / f"{name}.layer"
         self._stream = job.cleanup.enter_context(self._path.open("xb"))
         self._compressor = Gzip(job.lock.compression, job.jobs, pool)
-        self._plain, self._packed = hashlib.sha256(), hashlib.sha256()
+        self._plain = hashlib.sha256()
+        self._packed = hashlib.sha256()
         self.tar = TreeTar(self._take, conda_folder(job.lock.sdk))
 
     def _take(self, chunk: Chunk) -> None:
@@ -96,7 +97,8 @@ class OciEmitter(Emitter):
 
     def finish(self, manifest: Manifest) -> list[Staged]:
         self._layer(MANIFEST_NAME).tar.whole_file(MANIFEST_NAME, manifest.to_bytes())
-        base, lock = self._base, self.job.lock
+        base = self._base
+        lock = self.job.lock
         names = sorted(self._layers, key=lambda name: (name == MANIFEST_NAME, name))
         ours = {name: self._layers[name].close() for name in names}
         layers = [(sha256, base.blobs[sha256]) for sha256 in base.layers] if base else []
@@ -111,7 +113,8 @@ class OciEmitter(Emitter):
 
     def _config(self, manifest: Manifest, diff_ids: dict[str, str]) -> bytes:
         theirs = self._base.config if self._base else {}
-        settings, before = theirs.get("config") or {}, theirs.get("rootfs", {}).get("diff_ids", [])
+        settings = theirs.get("config") or {}
+        before = theirs.get("rootfs", {}).get("diff_ids", [])
         variables = {"PATH": _USUAL_PATH} | dict(
             v.partition("=")[::2] for v in settings.get("Env") or ()
         )
@@ -165,7 +168,8 @@ def _write(tar: TarWriter, name: str, config: bytes, layers: list[tuple[str, Spa
         _described(archive.LAYER_TYPE + _SUFFIXES.get(next(span.read())[:2], ""), sha256, span.size)
         for sha256, span in layers
     ]
-    parts = {"config": (own := add(archive.CONFIG_TYPE, config)), "layers": described}
+    own = add(archive.CONFIG_TYPE, config)
+    parts = {"config": own, "layers": described}
     kind = {"schemaVersion": 2, "mediaType": archive.MANIFEST_TYPE}
     entry = add(archive.MANIFEST_TYPE, dump_json(kind | parts))
     entry["annotations"] = {archive.NAME_ANNOTATION: name, "io.containerd.image.name": name}

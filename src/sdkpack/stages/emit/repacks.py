@@ -44,7 +44,8 @@ class Repacker:
     def links(self, manifest: Manifest) -> Iterator[tuple[Entry, str, str]]:
         """Each link whose end is in the same target, with its path and its text there."""
         for path in manifest.links:
-            entry, end = manifest.by_path[path], follow(path, manifest.links) or ""
+            entry = manifest.by_path[path]
+            end = follow(path, manifest.links) or ""
             pointed = manifest.by_path.get(end, Entry(f"{end}/.", entry.component))
             if self.target_of(pointed.component) is not self.target_of(entry.component):
                 continue

@@ -26,7 +26,8 @@ class _Content:
     """A class, because contextlib's generators cost as much as the rest of a small file."""
 
     def __init__(self, write: Write, size: int) -> None:
-        self._write, self._size = write, size
+        self._write = write
+        self._size = size
 
     def __enter__(self) -> Write:
         return self._write
@@ -62,7 +63,11 @@ class TarWriter:
             self._write(_short_header(name, kind, mode, size))
             return
         info = tarfile.TarInfo(path)
-        info.type, info.mode, info.size, info.linkname, info.mtime = kind, mode, size, target, EPOCH
+        info.type = kind
+        info.mode = mode
+        info.size = size
+        info.linkname = target
+        info.mtime = EPOCH
         # GNU headers hold names as bytes; libarchive refuses UTF-8 pax names in the C locale.
         self._write(info.tobuf(tarfile.GNU_FORMAT, "utf-8"))
 
@@ -72,7 +77,8 @@ class TreeTar(TarWriter):
 
     def __init__(self, write: Write, top: str) -> None:
         super().__init__(write)
-        self._top, self._folders = top, set[str]()
+        self._top = top
+        self._folders = set[str]()
 
     def _header(self, path: str, kind: bytes, mode: int, size: int = 0, target: str = "") -> None:
         name = f"{self._top}/{path}"

@@ -32,5 +32,6 @@ class TreeEmitter(Emitter):
         with self._writer.file(MANIFEST_NAME, 0o644, len(content)) as stream:
             stream.write(content)
         self._writer.finish()
-        sha256, size = hashlib.sha256(content).hexdigest(), sum(e.size for e in manifest.files)
+        sha256 = hashlib.sha256(content).hexdigest()
+        size = sum(e.size for e in manifest.files)
         return [Staged(self._writer.root, Artifact("tree", Path(self.job.lock.stem), sha256, size))]

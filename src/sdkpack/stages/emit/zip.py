@@ -20,14 +20,16 @@ class ZipEmitter(Emitter):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._top, self._draft = f"{job.lock.sdk}-{job.lock.version}", job.work / "tree.zip.part"
+        self._top = f"{job.lock.sdk}-{job.lock.version}"
+        self._draft = job.work / "tree.zip.part"
         self._zip = ZipWriter(job.cleanup.enter_context(self._draft.open("xb")))
         self._pool = job.cleanup.enter_context(ThreadPoolExecutor(job.jobs))
         self._steps: deque[Callable[[], object]] = deque()  # writes that wait their turn
 
     @contextmanager
     def file(self, entry: Entry) -> Iterator[Write]:
-        name, held = f"{self._top}/{entry.path}", bytearray()
+        name = f"{self._top}/{entry.path}"
+        held = bytearray()
         kind = stat.S_IFLNK if entry.kind == "link" else stat.S_IFREG
         self._later(lambda: self._zip.begin(name, kind | entry.mode, deflated=True))
 

@@ -66,7 +66,8 @@ class ZipWriter:
         self._stream.write(self._members[-1].local_header())
 
     def write(self, chunk: Chunk, deflated: bytes | None = None) -> None:
-        member, stored = self._members[-1], chunk if deflated is None else deflated
+        member = self._members[-1]
+        stored = chunk if deflated is None else deflated
         member.crc = isal_zlib.crc32(chunk, member.crc)
         member.size += len(chunk)
         member.packed += len(stored)
@@ -87,10 +88,12 @@ class ZipWriter:
         self._members[-1].name = name.encode("ascii")
 
     def close(self) -> None:
-        start, count = self._stream.tell(), len(self._members)
+        start = self._stream.tell()
+        count = len(self._members)
         directory = b"".join(member.directory_record() for member in self._members)
         extent = (count, count, len(directory), start)
-        clipped = (*[min(count, 0xFFFF)] * 2, len(directory), min(start, _IN_ZIP64))
+        short_count = min(count, 0xFFFF)
+        clipped = (short_count, short_count, len(directory), min(start, _IN_ZIP64))
         self._stream.write(
             directory
             + struct.pack("<4sQ2H2I4Q", b"PK\x06\x06", 44, _VERSION, _VERSION, 0, 0, *extent)

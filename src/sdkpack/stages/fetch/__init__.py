@@ -53,7 +53,8 @@ def downloading(
         about = f", {human_size(sum(sizes))}" if len(sizes) == len(missing) else ""
         reporter.note(f"Fetching {len(missing)} of {len(blobs)} files{about}")
     total = sum(sizes) if len(sizes) == len(missing) else None
-    stop, turns = threading.Event(), threading.Semaphore(PARALLEL_DOWNLOADS)
+    stop = threading.Event()
+    turns = threading.Semaphore(PARALLEL_DOWNLOADS)
     with reporter.progress("fetch", total) as advance:
 
         def obtain(blob: Blob) -> Cached:

@@ -47,10 +47,11 @@ def pin_by_name(
     for channel in sorted({str(blob.channel) for blob in wanted}):
         with workspace(cache.scratch) as work:
             index = download_index(channel, work, settings, reporter)
-            for blob in (blob for blob in wanted if blob.channel == channel):
-                facts = _look_up(blob, index)
-                found[blob.input] = _pinned(blob, facts)
-                cache.note(f"index {blob.key}", json.dumps(facts))
+            for blob in wanted:
+                if blob.channel == channel:
+                    facts = _look_up(blob, index)
+                    found[blob.input] = _pinned(blob, facts)
+                    cache.note(f"index {blob.key}", json.dumps(facts))
     return list(found.values())
 
 

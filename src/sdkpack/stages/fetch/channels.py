@@ -7,7 +7,8 @@ from sdkpack.model.sources import Connection, Remote
 from sdkpack.settings import Settings
 from sdkpack.stages.fetch.condarc import Condarc, read_condarc
 
-_TRUE, _FALSE = ("true", "yes", "on", "1", "truststore"), ("false", "no", "off", "0")
+_TRUE = ("true", "yes", "on", "1", "truststore")
+_FALSE = ("false", "no", "off", "0")
 
 
 class ChannelSource(Source):

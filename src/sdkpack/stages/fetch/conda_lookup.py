@@ -29,7 +29,8 @@ class ChannelIndex:
         self._subdirs = subdirs
 
     def newest_first(self, spec: str) -> list[RepoDataRecord]:
-        name, wanted = rattler.PackageName(_name_in(spec)), rattler.MatchSpec(spec)
+        name = rattler.PackageName(_name_in(spec))
+        wanted = rattler.MatchSpec(spec)
         records = (record for subdir in self._subdirs for record in subdir.load_records(name))
         fitting = (record for record in records if wanted.matches(record))
         return sorted(fitting, key=lambda r: (r.version, r.build_number, r.file_name), reverse=True)

@@ -20,7 +20,9 @@ class Downloads:
     def __init__(
         self, jobs: Mapping[str, Future[Cached]], cache: Cache, stop: threading.Event
     ) -> None:
-        self._jobs, self._cache, self._stop = jobs, cache, stop
+        self._jobs = jobs
+        self._cache = cache
+        self._stop = stop
         self.followed = False  # some bytes were given out before their hash was known
 
     def all(self) -> dict[str, Cached]:

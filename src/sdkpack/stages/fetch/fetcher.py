@@ -52,8 +52,12 @@ class Fetcher:
         advance: Advance,
         stop: threading.Event,
     ) -> None:
-        self.blob, self.cache, self.settings = blob, cache, settings
-        self.reporter, self.advance, self.stop = reporter, advance, stop
+        self.blob = blob
+        self.cache = cache
+        self.settings = settings
+        self.reporter = reporter
+        self.advance = advance
+        self.stop = stop
         self._told_of_waiting = False
 
     def obtain(self) -> Cached:
@@ -134,7 +138,8 @@ class Fetcher:
 
 
 def _through_source(transfer: Transfer) -> None:
-    blob, folder = transfer.blob, transfer.path.with_name(transfer.path.name + ".d").absolute()
+    blob = transfer.blob
+    folder = transfer.path.with_name(transfer.path.name + ".d").absolute()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     try:

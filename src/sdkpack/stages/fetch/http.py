@@ -71,7 +71,9 @@ def read_start(remote: Remote, size: int, settings: Settings) -> bytes:
 
 def download(remote: Remote, transfer: Transfer, settings: Settings, reporter: Reporter) -> None:
     """Complete `transfer` from `remote`. Tries that make progress are not counted."""
-    url, failures, furthest = remote.url, 0, transfer.size
+    url = remote.url
+    failures = 0
+    furthest = transfer.size
     with open_session(settings, remote.connection) as session:
         while not transfer.complete:
             try:
@@ -148,6 +150,7 @@ def _body(response: requests.Response) -> Iterator[bytes]:
 
 
 def _origin(asked: str, final: str) -> str:
-    first, last = urlsplit(asked), urlsplit(final)
+    first = urlsplit(asked)
+    last = urlsplit(final)
     same = (first.netloc.rpartition("@")[2], first.path) == (last.netloc, last.path)
     return redact(asked) if same else f"{redact(final)} (redirected from {redact(asked)})"

@@ -48,7 +48,8 @@ def _at_mirror(mirror: str, rest: str, blob: Blob) -> Sequence[Remote | Path]:
         return _in_folder(_folder(mirror), unquote(rest.partition("?")[0]).lstrip("/"), blob)
     base, mark, query = mirror.partition("?")
     if rest.startswith("/"):
-        base, rest = base.rstrip("/") + "/", rest.lstrip("/")
+        base = base.rstrip("/") + "/"
+        rest = rest.lstrip("/")
     return [Remote(base + rest + mark + query)]
 
 

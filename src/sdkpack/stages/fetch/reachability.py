@@ -22,7 +22,8 @@ class Reachability:
     """Asks each question once."""
 
     def __init__(self, cache: Cache, settings: Settings) -> None:
-        self._cache, self._settings = cache, settings
+        self._cache = cache
+        self._settings = settings
         self._answers: dict[tuple[str, ...], str | None] = {}
         self._absences: dict[str, str | None] = {}
 

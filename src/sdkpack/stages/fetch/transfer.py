@@ -19,7 +19,9 @@ class Transfer:
     """Appends to a partial file, hashing as it goes. What an earlier run left is kept."""
 
     def __init__(self, blob: Blob, path: Path, advance: Advance, stop: threading.Event) -> None:
-        self.blob, self.path, self.stop = blob, path, stop
+        self.blob = blob
+        self.path = path
+        self.stop = stop
         self.size = 0
         self._advance = advance
         self._digest = hashlib.sha256()
@@ -39,7 +41,8 @@ class Transfer:
     def restart(self) -> None:
         self.path.unlink(missing_ok=True)
         self._advance(-self.size)
-        self.size, self._digest = 0, hashlib.sha256()
+        self.size = 0
+        self._digest = hashlib.sha256()
 
     def adopt(self, finished: Path) -> None:
         """Take a file that another program downloaded."""

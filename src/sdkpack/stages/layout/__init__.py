@@ -45,8 +45,9 @@ def lay_out(
         facts |= lay_out_ascend(lock, files, readers, tree, scratch, reporter)
     else:
         _read_inputs([(files[b.input], reader) for b, reader in readers], tree, scratch, threads)
-    for blob in (blob for blob in lock.blobs if blob.carried):
-        additions.add_carried(tree, blob, files[blob.input].whole())
+    for blob in lock.blobs:
+        if blob.carried:
+            additions.add_carried(tree, blob, files[blob.input].whole())
     if windows:
         windows.check()
     if bare := [files[blob.input].name for blob in _without_license(readers)]:
@@ -101,9 +102,10 @@ def _read_inputs(
     ahead = [number for number in unknown[1:] if inputs[number][0].slow]
     has_room = free_space(scratch) > _SPOOL_ROOM * sum(file.size for file, _ in inputs)
     with closing(Spooler(scratch, threads)) as spooler:
-        for number in ahead if has_room and threads > 1 else ():
-            wanted = inputs[number][1].needs_content
-            streams[number] = spooler.start(str(number), streams[number], wanted)
+        if has_room and threads > 1:
+            for number in ahead:
+                wanted = inputs[number][1].needs_content
+                streams[number] = spooler.start(str(number), streams[number], wanted)
         for (file, reader), members in zip(inputs, streams, strict=True):
             with errors_about(file.name):
                 if file.listing:

@@ -46,7 +46,8 @@ def add_licenses(tree: TreeBuilder, component: str, blob: str, texts: Mapping[st
 
 
 def add_carried(tree: TreeBuilder, blob: Blob, path: Path) -> None:
-    place, size = f"{CARRIED_FOLDER}/{blob.filename}", path.stat().st_size
+    place = f"{CARRIED_FOLDER}/{blob.filename}"
+    size = path.stat().st_size
     tree.add_file(Entry(place, CARRIED_FOLDER, size=size, blob=blob.filename), read_span(path))
 
 
@@ -61,7 +62,9 @@ def add_links(tree: TreeBuilder, lock: Lock) -> None:
 
     for path, target in lock.layout.links.items():
         link_if_free(path, BASE, target)
-    for farm in (farm for farm in lock.layout.farms if farm.folder in folders):
+    for farm in lock.layout.farms:
+        if farm.folder not in folders:
+            continue
         start = f"{farm.folder}/"
         for path, entry in sorted(
             item for item in tree.entries.items() if item[0].startswith(start)
@@ -97,13 +100,15 @@ def add_pkgconfig(tree: TreeBuilder, lock: Lock, component: Component) -> None:
         text = _PKGCONFIG.format(
             prefix=settings.prefix, name=name, summary=summary, version=component.version
         )
-        for suffix in ("",) if component.companion else ("", settings.suffix):
+        suffixes = [""] if component.companion else ["", settings.suffix]
+        for suffix in suffixes:
             if (path := f"{settings.folder}/{name}{suffix}.pc") not in tree.entries:
                 tree.add_text(path, component.name, text)
 
 
 def add_activation(tree: TreeBuilder, lock: Lock) -> None:
-    sdk, environment = lock.sdk, lock.layout.environment
+    sdk = lock.sdk
+    environment = lock.layout.environment
     if lock.for_windows:
         for name, script in windows.tree_scripts(sdk, environment).items():
             tree.add_text(name, BASE, script)

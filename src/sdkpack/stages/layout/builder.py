@@ -35,7 +35,8 @@ class _Sinks(Sink):
 
 class TreeBuilder:
     def __init__(self, sinks: Sequence[Sink], windows: WindowsNames | None) -> None:
-        self._sink, self._windows = sinks[0] if len(sinks) == 1 else _Sinks(sinks), windows
+        self._sink = sinks[0] if len(sinks) == 1 else _Sinks(sinks)
+        self._windows = windows
         self.entries: dict[str, Entry] = {}
         self.elves: dict[str, Elf] = {}
         # A file that two components hold has one owner; the other then needs that one.
@@ -54,7 +55,9 @@ class TreeBuilder:
             self._repeat(entry.hashed(hash_chunks(content)))
             return
         _check_name(entry)
-        digest, probe, size = hashlib.sha256(), ElfProbe(), 0
+        digest = hashlib.sha256()
+        probe = ElfProbe()
+        size = 0
         with self._sink.file(entry) as write:
             for chunk in content:
                 write(chunk)
@@ -75,7 +78,8 @@ class TreeBuilder:
         with self._sink.file(entry):
             pass
         self.entries[entry.path] = entry
-        self.elves |= {entry.path: elf} if elf else {}
+        if elf:
+            self.elves[entry.path] = elf
 
     def add_text(self, path: str, component: str, text: str) -> None:
         content = text.encode()
@@ -101,7 +105,8 @@ class TreeBuilder:
     def drop_dangling_links(self) -> None:
         """Refuses links that leave the tree. Others may lead to what this build left out."""
         while True:
-            links, folders = self.links, self.folders()
+            links = self.links
+            folders = self.folders()
             if clash := sorted(folders & self.entries.keys()):
                 below = next(path for path in self.entries if path.startswith(clash[0] + "/"))
                 raise SdkpackError(

@@ -59,7 +59,9 @@ def check_required(lock: Lock, tree: TreeBuilder, component: Component) -> None:
 
 def check_companion(lock: Lock, tree: TreeBuilder, component: Component) -> None:
     """Refuses one that links to another generation of a library that the tree has."""
-    for path, elf in tree.elves.items() if component.companion else ():
+    if not component.companion:
+        return
+    for path, elf in tree.elves.items():
         folder = posixpath.dirname(path)
         is_its_own = tree.entries[path].component == component.name
         if not is_its_own or folder not in lock.layout.library_folders:
@@ -76,7 +78,8 @@ def check_companion(lock: Lock, tree: TreeBuilder, component: Component) -> None
 
 def check_path_file(tree: TreeBuilder, rule: PathFile, content: bytes) -> None:
     variables = rule.variables | {rule.own_folder: f"{_ROOT}/{posixpath.dirname(rule.path)}"}
-    links, folders = tree.links, tree.folders()
+    links = tree.links
+    folders = tree.folders()
     text = content.decode(errors="replace").replace(_ROOT, "")
     for name, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*(?:\+=|=\+|\?=|=)(.*)$", text):
         expanded = _expanded(value.strip(), variables)

@@ -16,7 +16,11 @@ _MAGIC = b"\x7fELF\x02\x01"  # 64-bit little-endian, as on every platform that w
 _HEADER = struct.Struct("<18xH12xQ14xHH")
 _SEGMENT = struct.Struct("<I4xQQ8xQ")
 _PT_LOAD, _PT_DYNAMIC = 1, 2
-_DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_SONAME = 0, 1, 5, 10, 14
+_DT_NULL = 0
+_DT_NEEDED = 1
+_DT_STRTAB = 5
+_DT_STRSZ = 10
+_DT_SONAME = 14
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,8 @@ class ElfProbe:
     def feed(self, chunk: Chunk) -> None:
         if not self._is_elf:
             return
-        start, self._size = self._size, self._size + len(chunk)
+        start = self._size
+        self._size += len(chunk)
         if start == 0 and chunk and chunk[0] != _MAGIC[0]:
             self._is_elf = False
         elif start < _KEEP_HEAD:

@@ -26,7 +26,10 @@ MAX_TEXT_BYTES = 8 << 20  # licences, and files that rules edit or read
 
 class InputReader:
     def __init__(self, lock: Lock, blob: Blob, tree: TreeBuilder, scratch: Path) -> None:
-        self._lock, self._blob, self._tree, self._scratch = lock, blob, tree, scratch
+        self._lock = lock
+        self._blob = blob
+        self._tree = tree
+        self._scratch = scratch
         # Inner installers' names are guesswork, which must not overrule a hash.
         evidence = () if lock.layout.assembly and blob.pinned else lock.layout.evidence
         self._evidence = [
@@ -114,19 +117,28 @@ class InputReader:
             self.listing.elves[entry.path] = elf
 
     def _place_file(self, member: Member, name: str, place: Place) -> None:
-        mode, blob = normal_mode(member.mode), self._blob.filename
-        entry = Entry(place.path, place.component, "file", mode, member.size, "", "", blob, name)
+        entry = Entry(
+            place.path,
+            place.component,
+            mode=normal_mode(member.mode),
+            size=member.size,
+            blob=self._blob.filename,
+            member=name,
+        )
         self.add_file(entry, member.content)
 
     def _edited(self, entry: Entry, content: Iterable[Chunk]) -> tuple[Entry, list[bytes]]:
         layout = self._lock.layout
         text = text_of(Member(entry.member, "file", size=entry.size, content=content))
         reasons = [entry.edit] if entry.edit else []
-        for edit in layout.edits if b"\0" not in text else ():
-            if matches(entry.path, edit.files):
-                pattern, replacement = edit.pattern.encode(), edit.replacement.encode()
-                text, count = re.subn(pattern, replacement.replace(b"\\", rb"\\"), text)
-                reasons += [edit.why] if count else []
+        if b"\0" not in text:
+            for edit in layout.edits:
+                if matches(entry.path, edit.files):
+                    pattern = edit.pattern.encode()
+                    replacement = edit.replacement.encode()
+                    text, count = re.subn(pattern, replacement.replace(b"\\", rb"\\"), text)
+                    if count:
+                        reasons.append(edit.why)
         if any(entry.path == file.path for file in layout.path_files):
             self.listing.path_files[entry.path] = text
         return dataclasses.replace(entry, size=len(text), edit="; ".join(reasons)), [text]

@@ -17,7 +17,8 @@ _Ready = queue.SimpleQueue[Member | BaseException | None]
 
 class Spooler:
     def __init__(self, folder: Path, threads: int) -> None:
-        self._folder, self._stop = folder, threading.Event()
+        self._folder = folder
+        self._stop = threading.Event()
         self._pool = ThreadPoolExecutor(min(threads, MAX_THREADS))
 
     def close(self) -> None:
@@ -26,7 +27,8 @@ class Spooler:
 
     def start(self, name: str, members: Members, wanted: Callable[[Member], bool]) -> Members:
         """The same members in the same order, with no content where it is not `wanted`."""
-        path, ready = self._folder / f"{name}.spool", _Ready()
+        path = self._folder / f"{name}.spool"
+        ready = _Ready()
         self._pool.submit(self._fill, path, members, wanted, ready)
         return _replay(path, ready)
 
@@ -37,10 +39,11 @@ class Spooler:
             with closing(members), path.open("xb") as stream:
                 for member in members:
                     start = stream.tell()
-                    for chunk in member.content if wanted(member) else ():
-                        if self._stop.is_set():
-                            return
-                        stream.write(chunk)
+                    if wanted(member):
+                        for chunk in member.content:
+                            if self._stop.is_set():
+                                return
+                            stream.write(chunk)
                     if self._stop.is_set():
                         return
                     stream.flush()

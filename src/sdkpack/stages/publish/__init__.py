@@ -11,37 +11,40 @@ from sdkpack.model.publishers import Rows
 
 _LONGEST_POLL_S = 10.0
 
+UploadState = Literal["uploaded", "present", "missing"]  # missing: only in a dry run
+
 
 @dataclass(frozen=True)
 class Sent:
     name: str
     sha256: str
     size: int
-    state: Literal["uploaded", "present", "missing"]  # missing: only in a dry run
+    state: UploadState
 
 
 def publish(
     uploads: Sequence[Upload], publisher: Publisher, dry_run: bool, wait_s: float
 ) -> list[Sent]:
-    uploads, reporter = _dependencies_first(uploads), publisher.target.reporter
+    uploads = _dependencies_first(uploads)
+    reporter = publisher.target.reporter
     stored = {upload.name: publisher.stored(upload) for upload in uploads}
     if clashes := [u for u in uploads if stored[u.name] not in (None, u.sha256)]:
         raise _clash(clashes)
-    absent, uploaded = [upload for upload in uploads if stored[upload.name] is None], set()
+    absent = [upload for upload in uploads if stored[upload.name] is None]
+    uploaded = set()
     if not dry_run:
         total = sum(part.size for upload in absent for part in (upload, *upload.parts))
         with reporter.progress("publish", total) as advance:
             uploaded = {upload.name for upload in absent if _put(upload, publisher, advance)}
         if packages := [upload for upload in uploads if upload.record]:
             _index(packages, publisher, wait_s)
-    missing = {upload.name for upload in absent if dry_run}
-    return [
-        Sent(
-            *(u.name, u.sha256, u.size),
-            "missing" if u.name in missing else "uploaded" if u.name in uploaded else "present",
-        )
-        for u in uploads
-    ]
+
+    def state_of(upload: Upload) -> UploadState:
+        if dry_run and stored[upload.name] is None:
+            return "missing"
+        return "uploaded" if upload.name in uploaded else "present"
+
+    return [Sent(upload.name, upload.sha256, upload.size, state_of(upload)) for upload in uploads]
 
 
 def _dependencies_first(uploads: Sequence[Upload]) -> list[Upload]:
@@ -85,7 +88,8 @@ def _index(packages: Sequence[Upload], publisher: Publisher, wait_s: float) -> N
     for package in packages:
         facts = {"md5": package.md5, "sha256": package.sha256, "size": package.size}
         wanted.setdefault(package.subdir, {})[package.filename] = {**package.record, **facts}
-    deadline, pause = time.monotonic() + wait_s, 0.25
+    deadline = time.monotonic() + wait_s
+    pause = 0.25
     for subdir, rows in wanted.items():
         while True:
             # Again each time, for stores where a racing publisher can overwrite ours.
@@ -98,7 +102,8 @@ def _index(packages: Sequence[Upload], publisher: Publisher, wait_s: float) -> N
                     "Check that the server indexes this as a conda channel, or raise --wait. "
                     "Running again is safe.",
                 )
-            time.sleep(pause := min(2 * pause, _LONGEST_POLL_S))
+            pause = min(2 * pause, _LONGEST_POLL_S)
+            time.sleep(pause)
 
 
 def _unlisted(subdir: str, ours: Rows, theirs: Rows | None) -> list[str]:

@@ -41,7 +41,8 @@ class Client:
     def __init__(
         self, target: Target, header: Callable[[Login], dict[str, str]] = usual_header
     ) -> None:
-        self._target, self._session = target, open_session(target.settings)
+        self._target = target
+        self._session = open_session(target.settings)
         self.login = login_for(target, target.address)
         self.secrets = {origin_of(target.address): header(self.login) if self.login else {}}
 
@@ -62,10 +63,8 @@ class Client:
         if isinstance(body, Body):
             headers = {"Content-Type": body.content_type, **headers}
         elif isinstance(body, Mapping):
-            body, headers = (
-                json.dumps(body).encode(),
-                {"Content-Type": "application/json", **headers},
-            )
+            body = json.dumps(body).encode()
+            headers = {"Content-Type": "application/json", **headers}
         return self._exchange(method, url, body, headers, also, read)
 
     def get(self, url: str) -> bytes | None:
@@ -94,19 +93,28 @@ class Client:
         also: Collection[int],
         read: Callable[[requests.Response], T],
     ) -> T:
-        settings, tries = self._target.settings, 0
+        settings = self._target.settings
+        tries = 0
         timeout = settings.timeout * (_UPLOAD_PATIENCE if isinstance(body, Body) else 1)
         while True:
             try:
                 with request(
-                    self._session, method, url, headers, settings, timeout, self.secrets, body
+                    self._session,
+                    method,
+                    url,
+                    headers,
+                    settings=settings,
+                    timeout=timeout,
+                    secrets=self.secrets,
+                    body=body,
                 ) as response:
                     if response.status_code not in (*DONE, *also):
                         failures.raise_if_passing(response)
                         raise self._refusal(method, url, response)
                     return read(response)
             except (failures.PassingError, *failures.NETWORK_ERRORS, ValueError) as error:
-                why, tries = f"{redact(url)}: {failures.cause(error)}", tries + 1
+                why = f"{redact(url)}: {failures.cause(error)}"
+                tries = tries + 1
                 if tries > settings.retries or failures.is_lasting(error):
                     hint = "Check --to and the network. Running again is safe."
                     raise SdkpackError(f"cannot reach {why}", hint) from None
@@ -115,7 +123,8 @@ class Client:
                 time.sleep(pause)
 
     def _refusal(self, method: str, url: str, response: requests.Response) -> SdkpackError:
-        status, said = response.status_code, ""
+        status = response.status_code
+        said = ""
         hint = LOGIN_HINT if status in (401, 403) else "Check --to, and the repository's settings."
         if response.is_redirect:
             said = f"moved to {redact(response.headers['Location'])}"

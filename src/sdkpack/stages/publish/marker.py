@@ -13,10 +13,12 @@ _STEM = "{name}-{version}-{build}".format(**_RECORD)
 
 
 def _tar(files: dict[str, object]) -> bytes:
-    with tarfile.open(fileobj=(plain := io.BytesIO()), mode="w") as archive:
+    plain = io.BytesIO()
+    with tarfile.open(fileobj=plain, mode="w") as archive:
         for name, document in files.items():
             info = tarfile.TarInfo(name)
-            info.size = len(content := dump_json(document))
+            content = dump_json(document)
+            info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
     return zstd.compress(plain.getvalue())
 
@@ -29,7 +31,8 @@ def marker_package() -> Upload:
         f"pkg-{_STEM}.tar.zst": _tar({}),
         f"info-{_STEM}.tar.zst": _tar({**info}),
     }
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
         for name, member in members.items():
             archive.writestr(zipfile.ZipInfo(name), member)
     content = packed.getvalue()

@@ -38,7 +38,8 @@ class RegistryPublisher(Publisher):
                 "Correct --to. A repository's name is in lower case.",
             )
         host, self._repository, self._tag = found.groups()
-        self._url, self._client = f"{host}/v2/{self._repository}", Client(target)
+        self._url = f"{host}/v2/{self._repository}"
+        self._client = Client(target)
 
     def _manifest_url(self, image: Upload) -> str:
         return f"{self._url}/manifests/{self._tag or image.name}"
@@ -86,7 +87,9 @@ class RegistryPublisher(Publisher):
         fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
         if not challenge.lower().startswith("bearer") or not (realm := fields.get("realm")):
             return
-        ours, theirs, login = urlsplit(self._url), urlsplit(realm), self._client.login
+        ours = urlsplit(self._url)
+        theirs = urlsplit(realm)
+        login = self._client.login
         trusted = theirs.hostname in (ours.hostname, self.target.token_host.lower())
         if login and not (trusted and theirs.scheme in ("https", ours.scheme)):
             if not (own := get_netrc_auth(realm)):

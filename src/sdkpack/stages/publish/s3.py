@@ -63,7 +63,8 @@ class S3Publisher(FileStore):
         return None
 
     def put(self, upload: Upload, advance: Advance) -> None:
-        where, about = self._where(upload.name), {"sha256": upload.sha256}
+        where = self._where(upload.name)
+        about = {"sha256": upload.sha256}
         content = ChunkReader(checked(upload, advance))
         with _translated(self.target.address):
             if upload.size <= PART_BYTES:
@@ -117,7 +118,8 @@ def _connect(target: Target) -> "S3Client":
     import boto3
     from botocore.config import Config
 
-    settings, variables = target.settings, os.environ
+    settings = target.settings
+    variables = os.environ
     endpoint = variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL") or ""
     login = login_for(target, "" if "AWS_ACCESS_KEY_ID" in variables else endpoint)
     if login and not login.user:

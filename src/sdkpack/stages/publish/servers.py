@@ -75,7 +75,8 @@ class RawPublisher(FileStore, Server):
     """Nexus raw, Artifactory generic, WebDAV: no conditional write is assumed."""
 
     def read(self, name: str) -> tuple[bytes, ETag] | None:
-        return None if (content := self.client.get(self.at(name))) is None else (content, "")
+        content = self.client.get(self.at(name))
+        return None if content is None else (content, "")
 
     def swap(self, name: str, content: bytes, version: ETag | None) -> bool:
         try:
@@ -90,7 +91,8 @@ class RawPublisher(FileStore, Server):
 
 
 class NexusPublisher(Server):
-    shape, pattern = "https://HOST/repository/REPO", r"(.+)/repository/([^/]+)"
+    shape = "https://HOST/repository/REPO"
+    pattern = r"(.+)/repository/([^/]+)"
 
 
 class ArtifactoryPublisher(Server):
@@ -115,7 +117,8 @@ class GiteaPublisher(Server):
 
 
 class QuetzPublisher(Server):
-    shape, pattern = "https://HOST/get/CHANNEL", r"(.+)/get/([^/]+)"
+    shape = "https://HOST/get/CHANNEL"
+    pattern = r"(.+)/get/([^/]+)"
 
     @staticmethod
     def header(login: Login) -> dict[str, str]:
@@ -133,7 +136,8 @@ class _TokenServer(Server):
 
 
 class PrefixPublisher(_TokenServer):
-    shape, pattern = "https://HOST/CHANNEL", r"(https?://[^/]+)/(.+)"
+    shape = "https://HOST/CHANNEL"
+    pattern = r"(https?://[^/]+)/(.+)"
 
     def put(self, upload: Upload, advance: Advance) -> None:
         headers = {
@@ -146,7 +150,8 @@ class PrefixPublisher(_TokenServer):
 
 
 class AnacondaServerPublisher(_TokenServer):
-    shape, pattern = "https://HOST/api/repo/CHANNEL", r"(.+/api/repo)/(.+)"
+    shape = "https://HOST/api/repo/CHANNEL"
+    pattern = r"(.+/api/repo)/(.+)"
 
     def put(self, upload: Upload, advance: Advance) -> None:
         body = form(upload, advance, "content", {"filetype": "conda1", "size": upload.size})
@@ -178,14 +183,17 @@ class AnacondaPublisher(Server):
         about = {"public": False, "publish": False, "public_attrs": {"package_types": ["conda"]}}
         self._ensure(f"package/{package}", about)
         self._ensure(f"release/{release}", {"requirements": [], "announce": False})
-        file, labels = f"{release}/{quote(upload.name)}", [self.names[2] or "main"]
+        file = f"{release}/{quote(upload.name)}"
+        labels = [self.names[2] or "main"]
         facts = {"attrs": dict(upload.record), "channels": labels, "sha256": upload.sha256}
         answer = self.client.send(
             "POST", f"{self._api}/stage/{file}", {"distribution_type": "conda", **facts}
         )
         try:
             staged = answer.json()
-            url, fields, dist_id = staged["post_url"], {**staged["form_data"]}, staged["dist_id"]
+            url = staged["post_url"]
+            fields = {**staged["form_data"]}
+            dist_id = staged["dist_id"]
         except (ValueError, KeyError, TypeError):
             raise SdkpackError(f"{self._api} is not Anaconda's API", "Check --to.") from None
         md5 = base64.b64encode(bytes.fromhex(upload.md5)).decode()

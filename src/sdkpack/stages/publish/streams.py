@@ -10,13 +10,16 @@ from sdkpack.model import Advance, IntegrityError, Upload
 
 def checked(upload: Upload, advance: Advance) -> Iterator[bytes]:
     """The upload's bytes. The last are held back if the file has changed since it was checked."""
-    digest, held, sent = hashlib.sha256(), b"", 0
+    digest = hashlib.sha256()
+    held = b""
+    sent = 0
     try:
         for chunk in upload.read():
             digest.update(chunk)
             if held:
                 yield held
-            held, sent = chunk, sent + len(chunk)
+            held = chunk
+            sent = sent + len(chunk)
             advance(len(chunk))
         if digest.hexdigest() != upload.sha256:
             raise IntegrityError(f"{upload.filename} changed while it was read", "Run again.")
@@ -62,7 +65,8 @@ def form(
     before += f'{opening(file_field)}; filename="{_quoted(upload.filename)}"\r\n'
     headers = {"Content-Type": "application/octet-stream", **file_headers}
     before += "".join(f"{name}: {value}\r\n" for name, value in headers.items()) + "\r\n"
-    after, content_type = f"\r\n--{boundary}--\r\n", f"multipart/form-data; boundary={boundary}"
+    after = f"\r\n--{boundary}--\r\n"
+    content_type = f"multipart/form-data; boundary={boundary}"
     return Body(upload, advance, before.encode(), after.encode(), content_type)
 
 

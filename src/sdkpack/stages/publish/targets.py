@@ -25,7 +25,9 @@ def parse_target(to: str) -> tuple[str, str]:
         raise UsageError("--to is empty", "If a variable should give it, set that.")
     if not (found := _URL.fullmatch(to.strip())):
         return _FOLDER, os.path.abspath(os.path.expanduser(to))
-    kind, scheme, rest = (found[1] or "").lower(), found[2].lower(), found[3]
+    kind = (found[1] or "").lower()
+    scheme = found[2].lower()
+    rest = found[3]
     if scheme == "file":
         return _FOLDER, os.path.abspath(unquote(urlsplit(to).path))
     if re.search(r"[@?]|/t/", rest):  # not shown: it holds a secret
@@ -46,7 +48,8 @@ def read_login(credentials: Path | str | None) -> Login | None:
     if credentials:
         text = decode(read_limited(Path(credentials), _MAX_CREDENTIALS_BYTES), credentials).strip()
         user, colon, password = text.partition(":")
-        login, origin = Login(user, password) if colon else Login("", text), str(credentials)
+        login = Login(user, password) if colon else Login("", text)
+        origin = str(credentials)
     else:
         user, password, token = (
             os.environ.get(f"SDKPACK_PUBLISH_{name}", "").strip()
@@ -54,7 +57,8 @@ def read_login(credentials: Path | str | None) -> Login | None:
         )
         if not (user or password or token):
             return None
-        login, origin = Login(user, password or token), "SDKPACK_PUBLISH_*"
+        login = Login(user, password or token)
+        origin = "SDKPACK_PUBLISH_*"
     is_text = (login.user + login.secret).isprintable()
     if not login.secret or not is_text or not (login.user or login.secret.isascii()):
         raise UsageError(

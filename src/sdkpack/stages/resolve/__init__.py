@@ -37,10 +37,12 @@ T = TypeVar("T")
 def resolve(
     catalog: Catalog, release: Release, platform: str, source: str, request: Request
 ) -> Lock:
-    requested, chip = requested_components(request, release), chip_named(request.chip, release)
+    requested = requested_components(request, release)
+    chip = chip_named(request.chip, release)
     available = availability_of(catalog, release, platform, source, requested.named, chip)
     chosen, lacks = select(available, requested)
-    recipe, variables = release.recipe, _variables(available, chosen)
+    recipe = release.recipe
+    variables = _variables(available, chosen)
     files = _files(available, chosen)
     layout = _layout(available, chosen, files, request)
     advice = expand(recipe.sources[source].advice, variables)
@@ -94,7 +96,8 @@ def _advice(
 def _files(available: Availability, chosen: Mapping[str, ChosenComponent]) -> dict[str, File]:
     """By input, in the order in which they are read."""
     assembly = available.release.recipe.layout.assembly
-    order, inputs = assembly.order if assembly else (), {file.input for file in available.files}
+    order = assembly.order if assembly else ()
+    inputs = {file.input for file in available.files}
 
     def turn(name: str) -> tuple[bool, int]:
         # Companions go last, so that they can be decoded while the SDK's own files are packed.
@@ -115,7 +118,8 @@ def _files(available: Availability, chosen: Mapping[str, ChosenComponent]) -> di
 def _layout(
     available: Availability, chosen: Collection[str], inputs: Collection[str], request: Request
 ) -> Layout:
-    recipe, era = available.release.recipe, available.release.era
+    recipe = available.release.recipe
+    era = available.release.era
     usual = recipe.platform_layouts.get(available.platform, recipe.layout)
     additions = [
         recipe.sources[available.source].layout,
@@ -256,7 +260,9 @@ def _component(
     chosen: Mapping[str, ChosenComponent],
     variables: Mapping[str, str],
 ) -> Component:
-    recipe, component, choice = available.release.recipe, available.components[name], chosen[name]
+    recipe = available.release.recipe
+    component = available.components[name]
+    choice = chosen[name]
     companion = component.companion is not None
     return Component(
         name=name,

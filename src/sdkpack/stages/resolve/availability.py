@@ -83,7 +83,8 @@ def availability_of(
 
     With that, companions that come only on request are looked up only if they are named.
     """
-    recipe, sources = release.recipe, sources_of(release, platform)
+    recipe = release.recipe
+    sources = sources_of(release, platform)
     if source not in recipe.sources:
         raise UsageError(f"unknown source {source!r}", suggest(source, ["auto", *recipe.sources]))
     if source not in sources:
@@ -98,7 +99,8 @@ def availability_of(
         for name, component in recipe.components.items()
         if component.applies(release.version, platform) and name not in release.era.renames
     }
-    every_file, versions = release.table.find(source, platform), {}
+    every_file = release.table.find(source, platform)
+    versions = {}
     files = [file for file in every_file if is_for_chip(file, chip, release)]
     if own := recipe.sources[source].components:
         components = {name: item for name, item in components.items() if name in own}
@@ -116,7 +118,16 @@ def availability_of(
             versions[name] = found[0]
             files += found[1]
     rules = rules_for(release, platform, source, inputs, list(versions))
-    return Availability(release, platform, source, components, files, rules, versions, chip)
+    return Availability(
+        release=release,
+        platform=platform,
+        source=source,
+        components=components,
+        files=files,
+        rules=rules,
+        companion_versions=versions,
+        chip=chip,
+    )
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,8 @@ class CompanionMatcher:
 
     def _preferred(self, name: str, companion: Companion, wanted: str) -> list[str]:
         """The usual version, then later ones and earlier ones, each from the nearest."""
-        release, versions = self.release, self.catalog.versions(companion.table)
+        release = self.release
+        versions = self.catalog.versions(companion.table)
         own = release.old_name.companions if release.old_name else {}
         usual = own.get(name) or release.table.companions.get(name, "")
         if wanted:

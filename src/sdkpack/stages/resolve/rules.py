@@ -18,7 +18,8 @@ def rules_for(
     release: Release, platform: str, source: str, inputs: Sequence[str], companions: Sequence[str]
 ) -> list[Rule]:
     """In order: the companions' rules, the source's own, and those of the parts that it holds."""
-    recipe, version = release.recipe, release.version
+    recipe = release.recipe
+    version = release.version
     rules = []
     for name in companions:
         companion = recipe.components[name].companion
@@ -27,7 +28,9 @@ def rules_for(
             if rule.applies(version, platform):
                 rules.append(_plain(rule, inputs_meant, rule.folder, rule.component and name))
     suffixes = recipe.sources[source].package_suffixes
-    for rule in (rule for rule in recipe.sources[source].rules if rule.applies(version, platform)):
+    for rule in recipe.sources[source].rules:
+        if not rule.applies(version, platform):
+            continue
         if suffixes and rule.component:  # it means each package's own
             rules += [_plain(rule, n, rule.folder, component_of(n, suffixes)) for n in inputs]
         else:
@@ -84,4 +87,5 @@ def package_components(
 
 def is_for_development(file: File, packages: Collection[str], suffixes: Sequence[str]) -> bool:
     """Whether it has the headers of another package."""
-    return file.input != (name := component_of(file.input, suffixes)) and name in packages
+    name = component_of(file.input, suffixes)
+    return file.input != name and name in packages

@@ -125,7 +125,8 @@ def _in_profile(component: ComponentRecipe, profile: str | None) -> bool:
 def _closure(
     available: Availability, root: str, choice: ChosenComponent
 ) -> dict[str, ChosenComponent]:
-    found, pending = {root: choice}, [root]
+    found = {root: choice}
+    pending = [root]
     for name in pending:
         for need, why in needs_of(available, name, choice.development).items():
             if need not in found:

@@ -21,7 +21,8 @@ class Csh(Shell):
     suffix = ".csh"
 
     def undo(self) -> list[str]:
-        active, lines = f"$?{self.state}_ROOT", []
+        active = f"$?{self.state}_ROOT"
+        lines = []
         for name in assigned_variables(self.environment, ""):
             old = f"{self.state}_OLD_{name}"
             lines += [

@@ -9,7 +9,8 @@ class Fish(Shell):
     suffix = ".fish"
 
     def undo(self) -> list[str]:
-        root, lines = f"{self.state}_ROOT", []
+        root = f"{self.state}_ROOT"
+        lines = []
         for name in assigned_variables(self.environment, ""):
             old = f"{self.state}_OLD_{name}"
             lines += [

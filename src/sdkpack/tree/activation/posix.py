@@ -69,7 +69,8 @@ class Posix(Shell):
     suffix = ".sh"
 
     def undo(self) -> list[str]:
-        state, lines = self.state, []
+        state = self.state
+        lines = []
         for name in assigned_variables(self.environment, ""):
             old = f"{state}_OLD_{name}"
             lines += [

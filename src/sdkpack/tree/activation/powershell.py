@@ -14,7 +14,8 @@ class PowerShell(Shell):
     suffix = ".ps1"
 
     def undo(self) -> list[str]:
-        state, lines = f"$env:{self.state}", []
+        state = f"$env:{self.state}"
+        lines = []
         for name in assigned_variables(self.environment, ""):
             lines += [f"$env:{name} = {state}_OLD_{name}", f"{state}_OLD_{name} = $null"]
         for name, folders in self.environment.paths.items():

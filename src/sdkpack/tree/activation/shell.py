@@ -20,7 +20,9 @@ class Shell(ABC):
     suffix: str
 
     def __init__(self, sdk: str, environment: Environment) -> None:
-        self.sdk, self.environment, self.state = sdk, environment, state_prefix(sdk)
+        self.sdk = sdk
+        self.environment = environment
+        self.state = state_prefix(sdk)
 
     @abstractmethod
     def undo(self) -> list[str]:

@@ -74,15 +74,20 @@ def _install(module: Any, sdkctl: str | None) -> dict[str, Any]:
     if not os.path.isfile(file):
         module.fail_json(msg=f"{file} is not a file on this host")
     options = [f"--components={name}" for name in given["components"] or ()]
-    options += [f"--require-signer={key}" for key in filter(None, [given["require_signer"]])]
-    options += ["--allow-older"] * given["allow_older"] + ["--dry-run"] * module.check_mode
+    if given["require_signer"]:
+        options.append(f"--require-signer={given['require_signer']}")
+    if given["allow_older"]:
+        options.append("--allow-older")
+    if module.check_mode:
+        options.append("--dry-run")
     if sdkctl:  # it checks a signature before anything of the file runs
         return _run(module, sdkctl, "install", file, *options)
     return _run(module, file, f"--prefix={given['prefix']}", *options)
 
 
 def _act(module: Any, sdkctl: str | None) -> dict[str, Any]:
-    given, dry_run = module.params, ["--dry-run"] * module.check_mode
+    given = module.params
+    dry_run = ["--dry-run"] if module.check_mode else []
     action = given["action"]
     if action == "install" or (sdkctl and action in _INSTALLS):
         return _install(module, sdkctl)
@@ -96,8 +101,9 @@ def _act(module: Any, sdkctl: str | None) -> dict[str, Any]:
     if action == "rollback":
         where = f"--to={given['generation']}" if given["generation"] else str(given["steps"])
         return _run(module, sdkctl, "rollback", where, *dry_run)
-    strict = given["require_device"] and action != "verify"
-    return _run(module, sdkctl, action, *["--require-device"] * strict)
+    if given["require_device"] and action != "verify":
+        return _run(module, sdkctl, action, "--require-device")
+    return _run(module, sdkctl, action)
 
 
 def main() -> None:

@@ -27,9 +27,11 @@ class BundleEmitter(Emitter):
             volumes = _make_bundle(job, manifest, job.staged["conda"], job.runtime)
         else:
             volumes = make_windows_bundle(job, manifest, job.staged["zip"][0])
-        volumes += signatures(volumes, job.plan.sign) if job.plan.sign else []
+        if job.plan.sign:
+            volumes += signatures(volumes, job.plan.sign)
         # The manifest is all that a later patch needs.
-        (draft := job.work / "manifest.part").write_bytes(manifest.to_bytes())
+        draft = job.work / "manifest.part"
+        draft.write_bytes(manifest.to_bytes())
         return [*volumes, stage_file(draft, "manifest", f"{job.lock.stem}.manifest.json")]
 
 
@@ -40,7 +42,8 @@ def manifest_piece(content: bytes) -> Piece:
 def _make_bundle(
     job: Job, manifest: Manifest, packages: Sequence[Staged], runtime: Runtime
 ) -> list[Staged]:
-    lock, content = job.lock, manifest.to_bytes()
+    lock = job.lock
+    content = manifest.to_bytes()
     ours = [(read_info(item.draft, "index.json"), item) for item in packages]
     theirs = [(read_info(path, "index.json"), sha256) for path, sha256 in runtime.packages]
     by_name = {index["name"]: item for index, item in ours}
@@ -74,4 +77,12 @@ def _make_bundle(
         },
     )
     packed = Piece.of("runtime", packed_runtime(runtime))
-    return write_volumes(lock.stem, manifest, packed, index, members, job.work, job.plan.split)
+    return write_volumes(
+        lock.stem,
+        manifest,
+        runtime=packed,
+        index=index,
+        members=members,
+        work=job.work,
+        split=job.plan.split,
+    )

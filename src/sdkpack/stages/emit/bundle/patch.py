@@ -56,7 +56,15 @@ def make_patch(
         base_title=old.title,
         changes={sha256: change for sha256, (change, _) in packed.items()},
     )
-    return write_volumes(stem, new.manifest, Piece.of("runtime", b""), index, members, work, split)
+    return write_volumes(
+        stem,
+        new.manifest,
+        runtime=Piece.of("runtime", b""),
+        index=index,
+        members=members,
+        work=work,
+        split=split,
+    )
 
 
 def _forerunners(old: Manifest, changed: Iterable[Entry]) -> dict[str, Entry]:
@@ -80,7 +88,8 @@ def _spool(bundle: Bundle, entries: Collection[Entry], work: Path) -> None:
 
 def _smallest(new: Path, old: Path | None) -> tuple[Change, Piece]:
     """Both files are named by their hashes."""
-    whole, delta = new.with_suffix(".zst"), new.with_suffix(".delta")
+    whole = new.with_suffix(".zst")
+    delta = new.with_suffix(".delta")
     with new.open("rb") as source, whole.open("wb") as stream:
         compressor = Zstd(_COMPRESSION, 1)
         for chunk in itertools.chain([b""], read_chunks(source)):  # an empty file is a frame too

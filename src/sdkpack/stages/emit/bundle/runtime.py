@@ -41,7 +41,8 @@ _KEPT = (
 
 
 def _packed(files: Iterator[tuple[str, int, bytes]], jobs: int, last: bool) -> bytes:
-    packed, compressor = bytearray(), Gzip("balanced", jobs)
+    packed = bytearray()
+    compressor = Gzip("balanced", jobs)
     tar = TarWriter(lambda chunk: compressor.write(packed.extend, chunk))
     for name, mode, content in files:
         tar.whole_file(name, content, mode)
@@ -56,11 +57,12 @@ def _python_files(packages: Sequence[Path]) -> Iterator[tuple[str, int, bytes]]:
     for package in packages:
         with open_part(package, "pkg", package) as archive:
             for member in archive:
-                for pattern, name in _KEPT if member.isreg() else ():
-                    if found := re.fullmatch(pattern, member.name):
-                        names.append(found.expand(name))
-                        mode = 0o755 if names[-1] == "bin/python" else 0o644
-                        yield names[-1], mode, _stripped(b"".join(content_of(archive, member)))
+                if member.isreg():
+                    for pattern, name in _KEPT:
+                        if found := re.fullmatch(pattern, member.name):
+                            names.append(found.expand(name))
+                            mode = 0o755 if names[-1] == "bin/python" else 0o644
+                            yield names[-1], mode, _stripped(b"".join(content_of(archive, member)))
     if "bin/python" not in names or not any("/_zstd." in name for name in names):
         raise SdkpackError(
             "the runtime's packages hold no Python 3.14 or newer", "Check its table."

@@ -73,6 +73,7 @@ def index_rows(pieces: Sequence[Piece]) -> list[tuple[str, int, str]]:
 def write_volumes(
     stem: str,
     manifest: Manifest,
+    *,
     runtime: Piece,
     index: BundleIndex,
     members: Sequence[Piece],
@@ -95,11 +96,20 @@ def write_volumes(
         # A lone bundle is spared this pass: it has a runtime that can check its index.
         body = "" if (kind, count) == ("bundle", 1) else hash_chunks(_span(pieces, start, share))
         header = VolumeHeader(
-            *(manifest.platform, number, count, share, total, body),
-            *(runtime.size, runtime.sha256, listed.size, listed.sha256),
+            platform=manifest.platform,
+            volume=number,
+            volumes=count,
+            share=share,
+            stream_size=total,
+            body_sha256=body,
+            runtime_size=runtime.size,
+            runtime_sha256=runtime.sha256,
+            index_size=listed.size,
+            index_sha256=listed.sha256,
         )
         script = _script(header, kind, manifest)
-        draft, digest = work / f"volume-{number}.part", hashlib.sha256(script)
+        draft = work / f"volume-{number}.part"
+        digest = hashlib.sha256(script)
         with draft.open("xb") as stream:
             stream.write(script)
             # Writing and hashing read the same pages, side by side.

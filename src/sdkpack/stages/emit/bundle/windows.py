@@ -16,7 +16,8 @@ _ROOM_FOR_HEADERS = 4096
 
 
 def make_windows_bundle(job: Job, manifest: Manifest, tree: Staged) -> list[Staged]:
-    lock, total = job.lock, tree.artifact.size
+    lock = job.lock
+    total = tree.artifact.size
     script = Path(__file__).with_name("install.ps1").read_text("ascii").replace("\n", "\r\n")
     papers = {
         "install.ps1": script.encode(),
@@ -27,7 +28,8 @@ def make_windows_bundle(job: Job, manifest: Manifest, tree: Staged) -> list[Stag
     parts = []
     with tree.draft.open("rb") as stream:
         for number in range(1, count + 1):
-            start, sha256 = stream.tell(), hash_chunks(read_chunks(stream, share))
+            start = stream.tell()
+            sha256 = hash_chunks(read_chunks(stream, share))
             name = "tree.zip" if count == 1 else f"tree.zip.{number:03}"
             parts.append({"name": name, "size": stream.tell() - start, "sha256": sha256})
     papers[INDEX_NAME] = dump_json(
@@ -43,7 +45,8 @@ def make_windows_bundle(job: Job, manifest: Manifest, tree: Staged) -> list[Stag
     volumes = []
     with tree.draft.open("rb") as stream:
         for number, part in enumerate(parts, 1):
-            with (draft := job.work / f"volume-{number}.part").open("xb") as output:
+            draft = job.work / f"volume-{number}.part"
+            with draft.open("xb") as output:
                 volume = ZipWriter(output)
                 for name, content in papers.items():
                     volume.add(name, content)

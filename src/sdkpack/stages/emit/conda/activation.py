@@ -49,9 +49,11 @@ def hooks(manifest: Manifest) -> dict[str, str]:
     paths = dict(whole.paths)
     if "PATH" in paths:
         paths["PATH"] = [of_host for of_host in paths["PATH"] if of_host.startswith("/")]
-    left_to_hooks, found = dataclasses.replace(whole, paths=paths), {}
+    left_to_hooks = dataclasses.replace(whole, paths=paths)
+    found = {}
     for kind in SHELLS.values():
-        shell, name = kind(sdk, whole), f"sdkpack-{sdk}{kind.suffix}"
+        shell = kind(sdk, whole)
+        name = f"sdkpack-{sdk}{kind.suffix}"
         scripts = {
             "activate.d": shell.conda_hook(folder, left_to_hooks, _declared(manifest, "{root}")),
             "deactivate.d": shell.deactivate_script(),

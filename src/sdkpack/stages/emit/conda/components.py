@@ -51,7 +51,8 @@ class ComponentPackages(Packaging):
         yield self._metapackage(manifest, packages, exports)
 
     def _metadata(self, part: PackagedComponent, manifest: Manifest) -> Metadata:
-        component, package = self.components[part.name], self._of(part.name)
+        component = self.components[part.name]
+        package = self._of(part.name)
         depends = [self._dependency(part.name, need) for need in part.needs]
         has_library = any(row.path.endswith((".so", ".dll")) for row in package.paths)
         if component.companion and not component.pkgconfig:

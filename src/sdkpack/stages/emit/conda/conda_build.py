@@ -31,15 +31,23 @@ class CondaBuildEmitter(Emitter):
         return ("recipe",)
 
     def finish(self, manifest: Manifest) -> list[Staged]:
-        recipe, built = self.job.staged["recipe"][0].draft, self.job.work / "built"
+        recipe = self.job.staged["recipe"][0].draft
+        built = self.job.work / "built"
         # It wants a channel, and some releases fail on `local` while that is empty.
-        index_channel(empty := self.job.work / "empty", "noarch", {})
+        empty = self.job.work / "empty"
+        index_channel(empty, "noarch", {})
         # Its tests would need the packages' dependencies, and a host of the target's kind.
         self._run(
-            *(recipe, "--croot", self.job.work / "croot", "--output-folder", built),
-            *("--no-test", "--no-anaconda-upload", "--override-channels", "-c", empty.as_uri()),
-            *("--package-format", "2", "--prefix-length", "80"),
-            *("--zstd-compression-level", ZSTD_LEVELS[self.job.lock.compression]),
+            recipe,
+            f"--croot={self.job.work / 'croot'}",
+            f"--output-folder={built}",
+            "--no-test",
+            "--no-anaconda-upload",
+            "--override-channels",
+            f"--channel={empty.as_uri()}",
+            "--package-format=2",
+            "--prefix-length=80",
+            f"--zstd-compression-level={ZSTD_LEVELS[self.job.lock.compression]}",
         )
         staged = []
         for stem, rows in json.loads((recipe / PATHS_NAME).read_bytes()):

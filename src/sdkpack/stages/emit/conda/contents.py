@@ -54,7 +54,9 @@ class Package(ABC):
     """One package that is being filled."""
 
     def __init__(self, job: Job, name: str, version: str) -> None:
-        self.job, self.name, self.version = job, name, version
+        self.job = job
+        self.name = name
+        self.version = version
         self.paths: list[PathRow] = []
         self.licenses: dict[str, bytearray] = {}
         self.set_build("0" * HASH_DIGITS)
@@ -74,7 +76,8 @@ class Package(ABC):
         return f"{self.name}-{self.version}-{self.build}"
 
     def set_build(self, digest: str) -> None:
-        source, number = self.job.lock.flavour.replace("-", "_"), self.job.lock.build_number
+        source = self.job.lock.flavour.replace("-", "_")
+        number = self.job.lock.build_number
         self.build = f"{source}_h{digest[:HASH_DIGITS]}_{number}"
 
     def record(self, path: str, entry: Entry, manifest: Manifest) -> None:
@@ -95,7 +98,8 @@ class Package(ABC):
     def add_template(self, path: str, content: bytes) -> None:
         """A text file in which clients replace PREFIX_PLACEHOLDER."""
         self.add_file(path, content)
-        self.paths[-1].prefix_placeholder, self.paths[-1].file_mode = PREFIX_PLACEHOLDER, "text"
+        self.paths[-1].prefix_placeholder = PREFIX_PLACEHOLDER
+        self.paths[-1].file_mode = "text"
 
 
 NewPackage = Callable[[str, str], Package]
@@ -103,7 +107,8 @@ NewPackage = Callable[[str, str], Package]
 
 class Packaging(Sink):
     def __init__(self, job: Job, new_package: NewPackage) -> None:
-        self.job, self._new_package = job, new_package
+        self.job = job
+        self._new_package = new_package
         self.components = {component.name: component for component in job.lock.components}
         self._packages: dict[str, Package] = {}
 

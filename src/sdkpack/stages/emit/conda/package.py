@@ -31,7 +31,8 @@ class TracedPackage(Package):
 
     def __init__(self, job: Job, compressor: SharedCompressor, name: str, version: str) -> None:
         super().__init__(job, name, version)
-        self._compressor, self._trace = compressor, hashlib.sha256()
+        self._compressor = compressor
+        self._trace = hashlib.sha256()
 
     def note(self, *facts: object) -> None:
         if is_new_turn := self._compressor.turn_to(self.name):
@@ -44,7 +45,8 @@ class TracedPackage(Package):
     def seal(self, metadata: Metadata) -> bytes:
         """Returns paths.json."""
         paths = sorted(self.paths, key=attrgetter("path"))
-        self._trace.update(listing := msgspec.json.encode({"paths": paths, "paths_version": 1}))
+        listing = msgspec.json.encode({"paths": paths, "paths_version": 1})
+        self._trace.update(listing)
         self.note(metadata)
         self.paths = []
         return listing
@@ -110,7 +112,8 @@ class CondaPackage(TracedPackage):
         self._write_info(digest.update, metadata, listing)
         self.set_build(digest.hexdigest())
         self._zip.rename(f"pkg-{self.stem}.tar.zst")
-        self._write_info((info := bytearray()).extend, metadata, listing)
+        info = bytearray()
+        self._write_info(info.extend, metadata, listing)
         self._zip.add(f"info-{self.stem}.tar.zst", zstd.compress(info, 3))
         self._zip.close()
 

@@ -129,7 +129,8 @@ class RecipeEmitter(PackagesEmitter):
         rows = msgspec.to_builtins([(package.stem, package.paths) for package in packages])
         self._write(PATHS_NAME, dump_json(rows))
         self._writer.finish()
-        root, size = self._writer.root, sum(entry.size for entry in manifest.files)
+        root = self._writer.root
+        size = sum(entry.size for entry in manifest.files)
         path = Path(f"{self.job.lock.stem}.recipe")
         return [Staged(root, Artifact("recipe", path, hash_file(root / "meta.yaml"), size))]
 

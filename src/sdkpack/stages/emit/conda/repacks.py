@@ -41,8 +41,9 @@ class RepackPackages(Packaging):
 
     def finish(self, manifest: Manifest) -> Iterator[Package]:
         for entry in manifest.files:
-            for path in self._repacker.paths(entry) if entry.kind == "file" else ():
-                self._for(entry).record(path, entry, manifest)
+            if entry.kind == "file":
+                for path in self._repacker.paths(entry):
+                    self._for(entry).record(path, entry, manifest)
         for entry, path, text in self._repacker.links(manifest):
             self._for(entry).link(path, text)
             self._for(entry).record(path, entry, manifest)

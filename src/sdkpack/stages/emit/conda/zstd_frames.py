@@ -22,7 +22,9 @@ def _block(kind: int, content: bytes, last: bool = False) -> bytes:
 
 def _match(offset: int) -> bytes:
     """A block that repeats _MATCH_BYTES bytes from `offset` bytes back."""
-    no_literals, one_sequence, fixed_codes = 0, 1, 0b01010100
+    no_literals = 0
+    one_sequence = 1
+    fixed_codes = 0b01010100
     value = offset + 3
     codes = (0, value.bit_length() - 1, _MATCH_BYTES - 3)  # literals, offset, match length
     return _block(_COMPRESSED, bytes([no_literals, one_sequence, fixed_codes, *codes, value]))
@@ -51,7 +53,8 @@ class Frame:
     """One tar archive's frame. Call `begin_turn` whenever the compressor has turned to it."""
 
     def __init__(self, shared: SharedCompressor, output: Write) -> None:
-        self._zstd, self._output = shared.zstd, output
+        self._zstd = shared.zstd
+        self._output = output
         self._turn_is_new = True
         self._header_to_drop = b""
         output(_FRAME_HEADER)
@@ -74,7 +77,8 @@ class Frame:
         if not tar_header.endswith(bytes(8 + _RESET_ZEROS)):
             raise ValueError("a turn must begin with a tar header")
         self._output(_block(_RAW, tar_header[:-_RESET_ZEROS]) + _RESET)
-        self._turn_is_new, self._header_to_drop = False, _FRAME_HEADER
+        self._turn_is_new = False
+        self._header_to_drop = _FRAME_HEADER
 
     def _append_blocks(self, packed: Chunk) -> None:
         if self._header_to_drop:

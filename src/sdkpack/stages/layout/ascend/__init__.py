@@ -69,12 +69,10 @@ class _Installation:
     def __init__(
         self, assembly: AscendRules, overlay: Overlay, scratch: Path, reporter: Reporter
     ) -> None:
-        self.assembly, self.overlay, self.scratch, self.reporter = (
-            assembly,
-            overlay,
-            scratch,
-            reporter,
-        )
+        self.assembly = assembly
+        self.overlay = overlay
+        self.scratch = scratch
+        self.reporter = reporter
         self.python_needs: set[str] = set()
         self.python_has: set[str] = set()
 
@@ -165,7 +163,8 @@ def _look_through(
     """For the licence, and for signs of another version, down to the outer installer's files."""
     with closing(within_limits(members)) as limited:
         for member in limited:
-            member = examine(member, name := trail + clean_path(member.path))
+            name = trail + clean_path(member.path)
+            member = examine(member, name)
             if in_zip and name.count("/") < MAX_DEPTH and (inner := nested_members(member, True)):
                 _look_through(inner, name.lower().endswith(".zip"), examine, f"{name}/")
 

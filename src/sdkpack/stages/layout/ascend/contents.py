@@ -32,10 +32,23 @@ class Leaf(msgspec.Struct, frozen=True, gc=False):
     def entry(self, path: str) -> Entry:
         if self.target:
             return Entry(
-                path, self.component, "link", 0o777, 0, "", self.target, self.blob, self.member
+                path,
+                self.component,
+                kind="link",
+                mode=0o777,
+                target=self.target,
+                blob=self.blob,
+                member=self.member,
             )
-        mode, origin = normal_mode(self.mode), (self.blob, self.member, self.edit)
-        return Entry(path, self.component, "file", mode, self.size, "", "", *origin)
+        return Entry(
+            path,
+            self.component,
+            mode=normal_mode(self.mode),
+            size=self.size,
+            blob=self.blob,
+            member=self.member,
+            edit=self.edit,
+        )
 
 
 class ContentFile:
@@ -43,8 +56,10 @@ class ContentFile:
 
     def __init__(self, folder: Path) -> None:
         self._stream = tempfile.TemporaryFile(dir=folder, buffering=1 << 16)  # noqa: SIM115
-        self._pool, self._writes = ThreadPoolExecutor(1), deque[Future[None]]()
-        self._held, self._end = bytearray(), 0
+        self._pool = ThreadPoolExecutor(1)
+        self._writes = deque[Future[None]]()
+        self._held = bytearray()
+        self._end = 0
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

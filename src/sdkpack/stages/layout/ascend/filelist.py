@@ -49,7 +49,9 @@ def parse_filelist(content: bytes, variables: Mapping[str, str]) -> list[Filelis
         return None
     # Rows are padded with empty fields, and an absent column reads the last of those.
     places = (columns.index(name) if name in columns else -1 for name in (*_NEEDED, *_DETAILS))
-    pick, padding, rows = itemgetter(*places), [""] * len(columns), []
+    pick = itemgetter(*places)
+    padding = [""] * len(columns)
+    rows = []
     for number, line in enumerate(lines, 2):
         if line.strip() and not line.startswith("#"):
             try:

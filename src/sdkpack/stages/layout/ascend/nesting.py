@@ -57,7 +57,8 @@ def inner_names(members: Members, in_zip: bool, depth: int = 1) -> Generator[str
     """The names of the installers inside, and of their files, as they come."""
     with closing(members):
         for member in members:
-            yield (name := clean_path(member.path))
+            name = clean_path(member.path)
+            yield name
             if depth < MAX_DEPTH and (inner := nested_members(member, in_zip)):
                 yield from inner_names(inner, name.lower().endswith(".zip"), depth + 1)
 
@@ -71,8 +72,11 @@ class NestedReader:
         wanted: tuple[str, ...],
         examine: Callable[[Member, str], Member],
     ) -> None:
-        self._assembly, self._contents, self._blank = assembly, contents, blank
-        self._wanted, self._examine = wanted, examine
+        self._assembly = assembly
+        self._contents = contents
+        self._blank = blank
+        self._wanted = wanted
+        self._examine = examine
         self.parts: list[InnerInstaller] = []
         self.skipped: list[str] = []
 

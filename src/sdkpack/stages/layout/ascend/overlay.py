@@ -38,14 +38,18 @@ class Folder(dict[str, "Folder | Leaf"]):
 
     def _enter(self, path: str, maker: str | None) -> tuple["Folder | None", str]:
         folder = self
-        for name in path.split("/") if path else ():
-            if not isinstance(below := folder.get(name), Folder):
-                return self._enter_through_links(path, maker)
-            folder = below
+        if path:
+            for name in path.split("/"):
+                if not isinstance(below := folder.get(name), Folder):
+                    return self._enter_through_links(path, maker)
+                folder = below
         return folder, path
 
     def _enter_through_links(self, path: str, maker: str | None) -> tuple["Folder | None", str]:
-        folders, names, ahead, hops = [self], list[str](), path.split("/")[::-1], 0
+        folders = [self]
+        names = list[str]()
+        ahead = path.split("/")[::-1]
+        hops = 0
         while ahead:
             name = ahead.pop()
             node = folders[-1].get(name)
@@ -72,7 +76,8 @@ class Folder(dict[str, "Folder | Leaf"]):
 
 class Overlay:
     def __init__(self, contents: ContentFile) -> None:
-        self.root, self.contents = Folder(), contents
+        self.root = Folder()
+        self.contents = contents
 
     def put(self, path: str, leaf: Leaf) -> None:
         """The later file wins. One that changes nothing leaves the path to its first owner."""

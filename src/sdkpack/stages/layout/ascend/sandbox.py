@@ -32,7 +32,9 @@ _POWERS = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
 
 class Bubblewrap:
     def __init__(self, settings: Sandbox, folder: Path) -> None:
-        self._settings, self._folder, self._root = settings, folder, folder / "installed"
+        self._settings = settings
+        self._folder = folder
+        self._root = folder / "installed"
         self._seen: dict[str, tuple[tuple[int, int], Leaf]] = {}
         for name in (*_WRITABLE, "installed", "var/log"):
             (folder / name).mkdir(parents=True)
@@ -54,7 +56,8 @@ class Bubblewrap:
                 f"the vendor's installer failed with status {status}: {self._last_error()}",
                 "It may need programs that this host lacks. Or leave out --run-vendor-installer.",
             )
-        earlier, self._seen = self._seen, {}
+        earlier = self._seen
+        self._seen = {}
         for path in walk(self._root):
             found = (self._root / path).lstat()
             mark = (found.st_ino, found.st_mtime_ns)
@@ -103,8 +106,10 @@ class Bubblewrap:
 
     def capture(self, overlay: Overlay) -> None:
         for name, (_, blank) in sorted(self._seen.items()):
-            path, place = self._root / name, self._place(clean_path(name))
-            leaf, mode = replace(blank, member=name), path.lstat().st_mode
+            path = self._root / name
+            place = self._place(clean_path(name))
+            leaf = replace(blank, member=name)
+            mode = path.lstat().st_mode
             if place and stat.S_ISREG(mode):
                 with path.open("rb") as stream:
                     leaf = overlay.contents.keep(replace(leaf, mode=mode), read_chunks(stream))
@@ -118,7 +123,8 @@ class Bubblewrap:
                     overlay.put(place, replace(leaf, target=relative(pointed, place)))
 
     def _place(self, name: str) -> str | None:
-        for rule in () if name.startswith("..") else self._settings.rules:
-            if rest := below(name, rule.folder, rule.only):
-                return posixpath.join(rule.to, rest)
+        if not name.startswith(".."):
+            for rule in self._settings.rules:
+                if rest := below(name, rule.folder, rule.only):
+                    return posixpath.join(rule.to, rest)
         return None

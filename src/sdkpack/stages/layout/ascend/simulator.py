@@ -25,8 +25,10 @@ class InstallSimulator:
     def __init__(
         self, assembly: AscendRules, install: AscendInstall, overlay: Overlay, component: str
     ) -> None:
-        self._assembly, self._install = assembly, install
-        self._overlay, self._component = overlay, component
+        self._assembly = assembly
+        self._install = install
+        self._overlay = overlay
+        self._component = component
         self.wheels: list[Leaf] = []  # that the vendor's scripts would give to pip
 
     def install(self, part: InnerInstaller) -> bool:
@@ -83,7 +85,8 @@ class InstallSimulator:
             if isinstance(leaf, Leaf) and row.mode is not None:
                 self._overlay.put(row.destination, replace(leaf, mode=row.mode))
         # A wheel that has a row of its own, or none at all; not one deep in a copied folder.
-        listed, named = tuple(f"{r.source}/" for r in every_row), {r.source for r in copies}
+        listed = tuple(f"{r.source}/" for r in every_row)
+        named = {r.source for r in copies}
         self.wheels += [
             leaf for p, leaf in wheels.items() if p in named or not f"{p}/".startswith(listed)
         ]
@@ -91,11 +94,12 @@ class InstallSimulator:
     def _copies_all(self, part: InnerInstaller, copies: list[FilelistRow]) -> bool:
         """Whether the payload has the installed layout already: by its scripts, or by its looks."""
         scripts = self._assembly.copy_all_scripts
-        for path, leaf in part.listing if scripts else ():
-            if leaf.size <= _MAX_SCRIPT_BYTES and matches(path, scripts):
-                text = b"".join(self._overlay.contents.chunks(leaf)).decode(errors="replace")
-                if re.search(self._assembly.copy_all_pattern, text):
-                    return True
+        if scripts:
+            for path, leaf in part.listing:
+                if leaf.size <= _MAX_SCRIPT_BYTES and matches(path, scripts):
+                    text = b"".join(self._overlay.contents.chunks(leaf)).decode(errors="replace")
+                    if re.search(self._assembly.copy_all_pattern, text):
+                        return True
         moved = [row for row in copies if row.source != row.destination]
         if copies and all(part.files.find(row.source) is not None for row in moved):
             return False

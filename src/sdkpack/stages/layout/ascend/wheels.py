@@ -21,14 +21,16 @@ _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 def unpack_wheel(wheel: Leaf, folder: str, overlay: Overlay, scratch: Path) -> set[str]:
     """Returns the names of the distributions that it needs."""
-    copy, needs = scratch / "inner.whl", set()
+    copy = scratch / "inner.whl"
+    needs = set()
     with copy.open("wb") as stream:
         stream.writelines(overlay.contents.chunks(wheel))
     with errors_about(wheel.member), members_of(copy) as members:
         for member in members:
             if member.kind != "file":
                 continue
-            name, content = clean_path(member.path), member.content
+            name = clean_path(member.path)
+            content = member.content
             leaf = replace(wheel, member=f"{wheel.member}/{name}", mode=member.mode)
             if script := re.fullmatch(r"[^/]+\.data/scripts/(.*)", name):
                 name = f"bin/{script[1]}"
