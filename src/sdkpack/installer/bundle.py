@@ -30,7 +30,7 @@ from sdkpack.tree.writer import TreeWriter
 MANIFEST_MEMBER = "manifest.json.zst"
 _RUNTIME = "the runtime"
 
-Content = Iterator[tuple[Entry, Iterator[Chunk]]]
+FileStream = Iterator[tuple[Entry, Iterator[Chunk]]]
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Bundle:
 
     def contents(
         self, wanted: Collection[Entry], find: Callable[[str], Path | None] = lambda _: None
-    ) -> list[Content]:
+    ) -> list[FileStream]:
         """Streams that together give the wanted files, the largest first. Each may have a thread.
 
         `find` gives the file that has a hash, for deltas.
@@ -126,7 +126,7 @@ class Bundle:
         ordered = sorted(groups.values(), key=lambda group: -sum(entry.size for entry in group))
         return [self._patched(g[0], find) if self.is_patch else self._packaged(g) for g in ordered]
 
-    def _packaged(self, entries: list[Entry]) -> Content:
+    def _packaged(self, entries: list[Entry]) -> FileStream:
         folder = conda_folder(self.manifest.sdk)
         name = self.index.packages[entries[0].component]
         left = {f"{folder}/{entry.path}": entry for entry in entries}
@@ -137,7 +137,7 @@ class Bundle:
         if left:
             raise IntegrityError(f"{name} lacks {some(left, 3)}", COPY_AGAIN)
 
-    def _patched(self, entry: Entry, find: Callable[[str], Path | None]) -> Content:
+    def _patched(self, entry: Entry, find: Callable[[str], Path | None]) -> FileStream:
         change = self.index.changes[entry.sha256]
         packed = self.member(change.member)
         if base := find(change.base) if change.base else None:

@@ -10,7 +10,7 @@ from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some, 
 from sdkpack.base.paths import follow, parents
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.threads import in_parallel
-from sdkpack.installer.bundle import Bundle, Content
+from sdkpack.installer.bundle import Bundle
 from sdkpack.tree.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
 from sdkpack.tree.verify import difference, file_state
 from sdkpack.tree.writer import TreeWriter
@@ -87,7 +87,7 @@ class NewTree:
     def write(self, root: Path, manifest_bytes: bytes) -> None:
         writer = TreeWriter(root)
         unlinked = [(e, source) for e, source in self.shared if not writer.share(e.path, source)]
-        streams: list[Content] = [
+        streams: list[FileStream] = [
             _copy(entry, source) for entry, source in (*self.copied, *unlinked)
         ]
         streams += self._bundle.contents(self.unpacked, self._find)
@@ -101,7 +101,7 @@ class NewTree:
         writer.finish()
         writer.sync()
 
-    def _write(self, writer: TreeWriter, content: Content) -> None:
+    def _write(self, writer: TreeWriter, content: FileStream) -> None:
         for entry, chunks in content:
             digest = hashlib.sha256()
             with writer.file(entry.path, entry.mode, entry.size) as stream:
@@ -116,7 +116,7 @@ class NewTree:
                 )
 
 
-def _copy(entry: Entry, source: Path) -> Content:
+def _copy(entry: Entry, source: Path) -> FileStream:
     with source.open("rb") as stream:
         yield entry, read_chunks(stream)
 

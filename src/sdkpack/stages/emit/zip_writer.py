@@ -22,7 +22,7 @@ PLAIN_FILE = 0o100644
 
 
 @dataclass
-class _Member:
+class _ZipMember:
     offset: int
     name: bytes
     mode: int
@@ -58,11 +58,11 @@ class _Member:
 class ZipWriter:
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
-        self._members: list[_Member] = []
+        self._members: list[_ZipMember] = []
 
     def begin(self, name: str, mode: int = PLAIN_FILE, deflated: bool = False) -> None:
         method = _DEFLATED if deflated else 0
-        self._members.append(_Member(self._stream.tell(), name.encode(), mode, method))
+        self._members.append(_ZipMember(self._stream.tell(), name.encode(), mode, method))
         self._stream.write(self._members[-1].local_header())
 
     def write(self, chunk: Chunk, deflated: bytes | None = None) -> None:
