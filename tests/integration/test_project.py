@@ -1,13 +1,16 @@
 """The launcher, and sdkpack installed outside its checkout."""
 
 import ast
+import re
 import shutil
 import sys
 import zipfile
+from collections import defaultdict
 
 import pytest
 from support.programs import REPOSITORY, run
 
+from sdkpack.shipped import shipped_files
 from sdkpack.stages.emit.bundle.runtime import CARRIED_PACKAGES
 
 MAPPED = ("extractors/", "meta/", "recipes/")
@@ -60,3 +63,21 @@ def test_what_a_bundle_carries_imports_only_the_standard_library():
 
 def test_old_pythons_can_parse_the_launcher():
     assert ast.parse((REPOSITORY / "build.py").read_text(), feature_version=(3, 6)).body
+
+
+def test_no_two_classes_share_a_name():
+    places = defaultdict(list)
+    for name, path in shipped_files().items():
+        if path.suffix == ".py":
+            for node in ast.parse(path.read_text()).body:
+                if isinstance(node, ast.ClassDef):
+                    places[node.name.lstrip("_")].append(name)
+    assert len(places) > 100
+    assert {name: files for name, files in places.items() if len(files) > 1} == {}
+
+
+def test_the_manual_names_only_source_files_that_exist():
+    text = (REPOSITORY / "docs/architecture.md").read_text()
+    named = set(re.findall(r"`([\w/]+/\w+\.(?:py|sh))`", text))
+    assert len(named) > 20
+    assert named - shipped_files().keys() == set()
