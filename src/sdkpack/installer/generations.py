@@ -10,7 +10,7 @@ from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some, 
 from sdkpack.base.paths import follow, parents
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.threads import in_parallel
-from sdkpack.installer.bundle import Bundle
+from sdkpack.installer.bundle import Bundle, FileStream
 from sdkpack.tree.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
 from sdkpack.tree.verify import difference, file_state
 from sdkpack.tree.writer import TreeWriter
