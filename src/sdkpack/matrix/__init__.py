@@ -78,7 +78,9 @@ class _PackJob:
         try:
             with workspace(self.task.out) as work:
                 staged = pack(self.task, self.inputs, work, site)
-                return commit(self.task, self.inputs.lock, staged, site), warnings.texts
+                done = commit(self.task, self.inputs.lock, staged, site)
+            reuse.remember(self.task, done, site)
+            return done, warnings.texts
         except Exception as error:
             raise as_failure(error) from error
 

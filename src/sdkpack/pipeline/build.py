@@ -24,7 +24,9 @@ def build(request: Request, site: Site) -> Build:
     begin(task, site)
     with workspace(task.out) as work, fetching(task, site) as inputs:
         staged = pack(task, inputs, work, site)
-        return commit(task, inputs.lock, staged, site)
+        done = commit(task, inputs.lock, staged, site)
+    reuse.remember(task, done, site)
+    return done
 
 
 def begin(task: Task, site: Site) -> None:
@@ -40,9 +42,7 @@ def commit(task: Task, lock: Lock, staged: list[Staged], site: Site) -> Build:
     """Makes the artifacts visible. `lock` has the hash of every input."""
     lock_path = write_lock(lock, task.out)
     artifacts = move_into_place(staged, task.out, site.reporter)
-    done = Build(lock, lock_path, artifacts, skipped=task.skipped)
-    reuse.remember(task, done, site)
-    return done
+    return Build(lock, lock_path, artifacts, skipped=task.skipped)
 
 
 def fetch(request: Request, site: Site) -> Fetched:

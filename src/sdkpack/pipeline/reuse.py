@@ -73,6 +73,7 @@ def finished(task: Task, site: Site) -> Build | None:
 
 
 def remember(task: Task, done: Build, site: Site) -> None:
+    """Call it once the work folder is gone, as that may lie inside an artifact."""
     identity = build_identity(replace(task.plan, lock=done.lock), task.out, site.cache)
     memo = msgspec.to_builtins({"lock": done.lock_path, "files": done.files}, enc_hook=str)
     paths = [done.lock_path, *(file.path for file in done.files)]
