@@ -185,6 +185,10 @@ class Lock(StoredValue, frozen=True):
     def to_bytes(self) -> bytes:
         return dump_json(msgspec.to_builtins(self))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # msgspec knows a default by its identity, so a plain copy would write other bytes.
+        return parse_lock, (self.to_bytes(), "a job's lock")
+
 
 def read_lock(path: Path) -> Lock:
     return parse_lock(read_limited(path, MAX_DOCUMENT_BYTES), path)

@@ -50,6 +50,12 @@ def states(result):
     return [build["state"] for build in result["builds"]]
 
 
+def test_a_job_in_another_process_writes_the_same_lock(cli, local):
+    direct = cli.json(*local, "--format", "tar", "--out", "direct")
+    through_a_job = cli.json(*local, "--format", "tar", "--executor", "local")
+    assert Path(through_a_job["lock"]).read_bytes() == Path(direct["lock"]).read_bytes()
+
+
 def test_a_matrix_fetches_once_and_a_rerun_builds_only_what_is_missing(cli, site):
     planned = cli.json("--dry-run")
     assert len({build["key"] for build in planned["builds"]}) == 4 and not site.server.requests
