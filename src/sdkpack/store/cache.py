@@ -178,6 +178,16 @@ class Cache:
                 freed += size
         return freed
 
+    def _mark_format(self) -> None:
+        path = self.root / "format"
+        try:
+            if not path.exists():
+                replace_file(path, f"{FORMAT}\n".encode())
+        except PermissionError:
+            # Another download may have come first: Windows and sticky folders refuse to replace.
+            if not path.exists():
+                raise
+
     def _folder(self, name: str) -> Path:
         folder = self.root / name
         try:
@@ -195,8 +205,7 @@ class Cache:
                         raise
                 with suppress(FileNotFoundError):
                     draft.rmdir()
-            if not (self.root / "format").exists():
-                replace_file(self.root / "format", f"{FORMAT}\n".encode())
+            self._mark_format()
         except OSError as error:
             raise SdkpackError(
                 f"cannot write to the cache {self.root}: {error.strerror}",
