@@ -22,7 +22,14 @@ _ENDINGS = {
 _sdkpack() { _shtab_sdkpack; }
 complete -o default -F _sdkpack sdkpack""",
     "zsh": """\
-_sdkpack() { _shtab_sdkpack "$@"; (( compstate[nmatches] )) || _files; }
+_sdkpack() {
+  local insert=$compstate[insert]
+  _shtab_sdkpack "$@"
+  if (( ! compstate[nmatches] )); then
+    compstate[insert]=$insert
+    _files
+  fi
+}
 _shtab_sdkpack_register() {
   if (( $+functions[compdef] )); then
     compdef _sdkpack sdkpack
