@@ -1,7 +1,9 @@
 """What users ask for and type: options, settings, tables, recipes and locks."""
 
 import json
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -220,3 +222,17 @@ def test_text_that_the_locale_lacks_is_escaped(cli, local):
         *local, "--format", "tar", "--out", "\u8f93\u51fa", env={"PYTHONIOENCODING": "ascii"}
     )
     assert r"\u8f93\u51fa" in done.stdout
+
+
+def test_what_a_shell_reads_keeps_the_bytes_of_a_path(cli, local):
+    folder = cli.folder / os.fsdecode(b"caf\xe9")
+    tree = cli.tree(*local).rename(folder)
+
+    def printed(*arguments):
+        env = {name: value for name, value in cli.env.items() if value is not None}
+        env |= {"LC_ALL": "C.UTF-8"}
+        return subprocess.check_output([*cli.command, *arguments], env=env)
+
+    assert printed("cache", "dir", "--cache", folder) == os.fsencode(folder) + b"\n"
+    assert os.fsencode(tree) in printed("env", tree)
+    assert b"caf\\udce9" in printed("verify", tree)
