@@ -66,7 +66,9 @@ def test_the_first_releases_lock_gives_its_vendor_files_today(cli, released, loc
         return [entry for entry in manifest["files"] if entry.get("blob")]
 
     earlier = released.json(*local, "--format", "tree")
-    later = cli.json("--lock", earlier["lock"], *local[3:], "--format", "tree")
+    done = cli("--lock", earlier["lock"], *local[3:], "--format", "tree", "--json")
+    assert "changed nothing" not in done.stderr
+    later = json.loads(done.stdout)
     assert vendor_files(later) == vendor_files(earlier) != []
 
 

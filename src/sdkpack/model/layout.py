@@ -44,10 +44,14 @@ class Edit(StoredValue, frozen=True):
     pattern: str
     replacement: str
     why: str
-    optional: bool = False  # some builds rightly have nothing to change
+    optional: bool = False  # in a recipe: some builds rightly have nothing to change
+    expected: bool = False  # in a lock: it was not optional. Older locks do not tell.
 
     def __post_init__(self) -> None:
         check_regex(self.pattern)
+
+    def as_locked(self) -> "Edit":
+        return msgspec.structs.replace(self, optional=False, expected=not self.optional)
 
 
 class Evidence(StoredValue, frozen=True):

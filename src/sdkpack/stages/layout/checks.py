@@ -38,7 +38,7 @@ def check_edits(lock: Lock, tree: TreeBuilder, reporter: Reporter) -> None:
     edited = [entry for entry in tree.entries.values() if entry.edit]
     for edit in lock.layout.edits:
         applied = any(edit.why in e.edit and matches(e.path, edit.files) for e in edited)
-        if not applied and not edit.optional:
+        if edit.expected and not applied:
             reporter.warn(
                 f'the recipe\'s edit "{edit.why}" changed nothing: '
                 f"no text file at {some(edit.files)} has its pattern"

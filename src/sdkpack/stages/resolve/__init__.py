@@ -141,6 +141,7 @@ def _layout(
         + recipe.sources[available.source].licenses
         + recipe.companion_licenses,
         evidence=tuple(filter(concerned, usual.evidence)),
+        edits=tuple(edit.as_locked() for edit in usual.edits),
         links=usual.links | era.links,
         farms=usual.farms + era.farms,
         environment=environment,
