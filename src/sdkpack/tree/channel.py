@@ -14,6 +14,7 @@ from sdkpack.tree.repodata import (
     SECTIONS,
     ETag,
     Repodata,
+    is_plain_utf8,
     parse_index,
     rows_of,
     update_index,
@@ -100,9 +101,23 @@ def indexed_hashes(folder: Path) -> dict[str, str | None]:
     return {name: row.get("sha256") for name, row in rows_of(index).items()}
 
 
+def _fault_of_index(path: Path) -> str:
+    if not path.exists():
+        return ""
+    content = path.read_bytes()
+    try:
+        parse_index(content, INDEX_NAME)
+    except IntegrityError:
+        return "damaged: it is not a channel's index"
+    return "" if is_plain_utf8(content) else "clients cannot read it: it is not plain UTF-8"
+
+
 def verify_channel(channel: Path) -> Verdict:
     checked, problems = 0, []
     for folder in subdirs_of(channel):
+        if fault := _fault_of_index(folder / INDEX_NAME):
+            problems.append(Problem(f"{folder.name}/{INDEX_NAME}", "changed", fault))
+            continue
         hashes = indexed_hashes(folder)
         checked += len(hashes)
         for name in sorted({*hashes, *(path.name for path in folder.glob("*.conda"))}):

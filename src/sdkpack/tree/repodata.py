@@ -52,6 +52,11 @@ def rows_of(index: Repodata) -> dict[str, dict[str, Any]]:
     return {name: row for section in SECTIONS for name, row in index[section].items()}
 
 
+def is_plain_utf8(content: bytes) -> bool:
+    """Clients read nothing else, and some not even a byte order mark."""
+    return json.detect_encoding(content) == "utf-8"
+
+
 def parse_index(content: bytes, name: str) -> Repodata:
     try:
         index = {**json.loads(_unpacked(content, name))}
@@ -83,7 +88,8 @@ def update_index(
                 raise
             index = empty_index()
             old = None
-        if not edit(index) and old is not None:
+        changed = edit(index)
+        if old is not None and is_plain_utf8(old) and not changed:
             return old
         for name in _REMOVED:
             if files.read(f"{subdir}/{name}"):

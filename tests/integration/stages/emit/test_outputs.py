@@ -261,3 +261,24 @@ def test_a_build_and_a_publish_keep_the_same_variants_of_the_index(cli, local, w
     assert bz2.decompress((folder / "repodata.json.bz2").read_bytes()) == after
     assert (folder / "current_repodata.json").read_bytes() == after
     assert not (folder / "repodata.jlap").exists()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "length", "expected"),
+    [
+        ("utf-8", 500, "damaged"),
+        ("utf-8-sig", None, "plain UTF-8"),
+        ("utf-16", None, "plain UTF-8"),
+    ],
+)
+def test_an_index_that_clients_cannot_read_is_named_and_rebuilt(
+    cli, local, encoding, length, expected
+):
+    cli(*local, "--format", "conda")
+    index = cli.dist / "channel/linux-64/repodata.json"
+    sound = index.read_bytes()
+    index.write_bytes(sound.decode().encode(encoding)[:length])
+    (problem,) = cli.json("verify", "dist/channel", status=3)["problems"]
+    assert problem["path"] == "linux-64/repodata.json" and expected in problem["detail"]
+    cli(*local, "--format", "conda")
+    assert index.read_bytes() == sound
