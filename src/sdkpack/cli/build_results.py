@@ -88,6 +88,18 @@ def _say_fallback(lock: api.Lock) -> None:
         say(f"The vendor's files were out of reach; this is from {lock.source}.")
 
 
+def _conda_spec(build: api.Build) -> str:
+    """With the build string if the channel has other builds, which a solver might prefer."""
+    name, version = build.lock.metapackage, build.lock.version
+    start = f"{name}-{version}-"
+    for artifact in build.artifacts:
+        path = artifact.path
+        is_metapackage = artifact.format == "conda" and path.name.startswith(start)
+        if is_metapackage and len(list(path.parent.glob(f"{start}*.conda"))) > 1:
+            return f"{name}={version}={path.stem.removeprefix(start)}"
+    return f"{name}={version}"
+
+
 def _say_next_steps(build: api.Build) -> None:
     lock = build.lock
     made = {a.format: a.path for a in reversed(build.artifacts)}
@@ -95,8 +107,7 @@ def _say_next_steps(build: api.Build) -> None:
         say(f"Put this channel before conda-forge: {build.channel.as_uri()}")
     elif build.channel:
         channel = shlex.quote(build.channel.as_uri())
-        spec = f"{lock.metapackage}={lock.version}"
-        say(f"Install: conda create -n sdk --override-channels -c {channel} {spec}")
+        say(f"Install: conda create -n sdk --override-channels -c {channel} {_conda_spec(build)}")
     if BUNDLE in made and lock.for_windows:
         say(f"On a bare host: extract {made[BUNDLE].name}, then run install.ps1 -Prefix DIR")
     elif BUNDLE in made:

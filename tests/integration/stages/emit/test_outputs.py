@@ -282,3 +282,19 @@ def test_an_index_that_clients_cannot_read_is_named_and_rebuilt(
     assert problem["path"] == "linux-64/repodata.json" and expected in problem["detail"]
     cli(*local, "--format", "conda")
     assert index.read_bytes() == sound
+
+
+def test_the_printed_command_installs_this_build_of_several(cli, build_from, client):
+    def printed_spec(content):
+        files = standins.toolkit() | {
+            f"builds/libcublas/{standins.TARGET}/include/which.h": content
+        }
+        said = cli(*build_from(files), "--format", "conda").stdout
+        return next(line for line in said.splitlines() if line.startswith("Install:")).split()[-1]
+
+    assert printed_spec(b"A") == "sdkpack-cuda=11.8.0"
+    for content in (b"B", b"A"):
+        prefix = cli.folder / f"env-{content.decode()}"
+        spec = printed_spec(content)
+        client("create", prefix, cli.dist / "channel", spec)
+        assert (prefix / "opt/sdkpack-cuda/include/which.h").read_bytes() == content
