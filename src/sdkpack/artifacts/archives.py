@@ -19,7 +19,7 @@ from sdkpack.base.files import hash_file
 from sdkpack.base.streams import hash_chunks
 from sdkpack.images.archive import DEGRADED_LABEL, FALLBACK_LABEL, read_image
 from sdkpack.installer.windows_bundle import lock_in_windows_bundle, verify_windows_bundle
-from sdkpack.model import Lock, Member, Upload, UsageError
+from sdkpack.model import Lock, Member, SdkpackError, Upload, UsageError
 from sdkpack.model.lock import parse_lock
 from sdkpack.node.facts import HostNeeds
 from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, parse_manifest
@@ -60,10 +60,17 @@ class ArchiveReader(ArtifactReader):
         return manifest
 
     def uploads(self, options: UploadOptions) -> Uploads:
-        if not self.path.name.lower().endswith(_TREE_SUFFIXES):
+        is_named_like_a_tree = self.path.name.lower().endswith(_TREE_SUFFIXES)
+        if not is_named_like_a_tree and (options.as_files or not self._holds_a_tree()):
             return super().uploads(options)
         self._require_sound()
         return self._as_one_file(self.manifest.is_fallback)
+
+    def _holds_a_tree(self) -> bool:
+        try:
+            return bool(self.manifest_bytes())
+        except SdkpackError:
+            return False
 
     @cached_property
     def _tree(self) -> tuple[bytes, dict[str, FileState]]:

@@ -61,7 +61,7 @@ class ArtifactReader(ABC):
         """Exactly as it was written, because a patch names its base by their hash."""
         raise UsageError(
             f"{self.path} is a {self.kind}, which has no manifest",
-            "Name a bundle, tarball, tree, prefix or manifest.",
+            "Name a bundle, tarball, tree, prefix or manifest; `doctor` also takes a lock.",
         )
 
     @cached_property

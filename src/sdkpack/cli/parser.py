@@ -233,7 +233,7 @@ def _add_arguments(commands: dict[str, Any], choices: Choices) -> None:
     commands["env"].add_argument("path", metavar="PATH")
     commands["run"].add_argument("path", metavar="PATH")
     add_tree_arguments(commands)
-    text = "a tree, prefix, bundle, manifest or lock; with --save alone, none"
+    text = "a tree, prefix, bundle, tarball, manifest or lock; with --save alone, none"
     commands["doctor"].add_argument("path", nargs="?", metavar="PATH", help=text)
     for name in ("check", "bench"):
         commands[name].add_argument("path", metavar="PATH", help="a tree or a prefix")
@@ -241,7 +241,11 @@ def _add_arguments(commands: dict[str, Any], choices: Choices) -> None:
     commands["completion"].add_argument("shell", choices=("bash", "zsh"))
 
     add = commands["diff"].add_argument
-    add("old", metavar="OLD", help="a manifest or a tree; or a bundle, which allows binary deltas")
+    add(
+        "old",
+        metavar="OLD",
+        help="a manifest, tree or tarball; or a bundle, which allows binary deltas",
+    )
     add("new", metavar="NEW", help="a bundle")
     add("-o", "--output", required=True, metavar="PATCH")
     _add_media(add)

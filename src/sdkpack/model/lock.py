@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from sdkpack.base.errors import UsageError
 from sdkpack.base.paths import is_windows
 from sdkpack.base.text import dump_json, parse_json, read_limited
 from sdkpack.model.documents import (
@@ -195,4 +196,7 @@ def read_lock(path: Path) -> Lock:
 
 
 def parse_lock(content: bytes, origin: object) -> Lock:
-    return convert(in_stored_order(parse_json(content, FORMAT, origin)), Lock, origin)
+    document = parse_json(content, FORMAT, origin)
+    if "files" in document and "blobs" not in document:
+        raise UsageError(f"{origin} is a manifest, not a lock", "Name the build's NAME.lock.json.")
+    return convert(in_stored_order(document), Lock, origin)

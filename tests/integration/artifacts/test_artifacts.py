@@ -91,3 +91,9 @@ def test_a_kind_that_a_command_cannot_take_is_named(cli, made):
     assert "is a channel, which has no manifest" in cli.refuses(2, "doctor", made["channel"])
     assert "--as-files" in cli.refuses(2, "publish", made["lock"], "--to", "dist")
     assert "no conda packages" in cli.refuses(2, "publish", made["tree"], "--to", "dist")
+    assert "a manifest, not a lock" in cli.refuses(2, "--lock", made["manifest"])
+
+
+def test_a_renamed_tarball_is_published(cli, made):
+    cli("publish", shutil.copy(made["archive"], cli.folder / "renamed"), "--to", "share")
+    assert (cli.folder / "share/renamed").read_bytes() == made["archive"].read_bytes()
