@@ -78,7 +78,8 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.section("skipped")
         for reason, count in reasons.most_common():
             say(f"{count:4}  {reason}")
-        say("To run them, supply what is named. As root on Debian, `bash .ci/run` installs it all.")
+        say("To run them, supply what is named; see CONTRIBUTING.md.")
+        say("As root on Debian, `bash .ci/run` installs every program.")
     if not runs_all(config):
         say("This was the quick tier. `python build.py --self-test --all` runs all that CI does.")
 

@@ -22,7 +22,7 @@ from sdkpack.api.cache import (
 from sdkpack.api.catalog import add_to_catalog, releases, show
 from sdkpack.api.containers import build_in_container, try_in_containers
 from sdkpack.api.nodes import doctor, save_host_facts
-from sdkpack.api.targets import Published, publish
+from sdkpack.api.uploads import Published, publish
 from sdkpack.artifacts.reader import Inspection
 from sdkpack.catalog.additions import Catalogued
 from sdkpack.images.engine import ContainerOptions

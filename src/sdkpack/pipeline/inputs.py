@@ -18,7 +18,7 @@ from sdkpack.pipeline.task import Task
 from sdkpack.stages.fetch import downloading, fetch
 from sdkpack.stages.fetch.channel_index import pin_by_name
 from sdkpack.stages.fetch.downloads import Downloads
-from sdkpack.stages.layout.inputs import InputFile
+from sdkpack.stages.layout.input_files import InputFile
 from sdkpack.store.cache import Cached
 
 _SLOW_SUFFIXES = (".xz", ".bz2", ".deb", ".rpm")

@@ -18,7 +18,7 @@ from sdkpack.pipeline.site import Site
 from sdkpack.pipeline.task import Task
 from sdkpack.stages.emit import emitters_for
 from sdkpack.stages.layout import lay_out
-from sdkpack.stages.layout.inputs import InputListing
+from sdkpack.stages.layout.input_files import InputListing
 from sdkpack.stages.layout.router import Router
 
 

@@ -18,7 +18,7 @@ from sdkpack.pipeline.ascend.patches import with_patches
 from sdkpack.pipeline.carry import with_carried
 from sdkpack.pipeline.fallback import Fallbacks, choose_source, require_packages
 from sdkpack.pipeline.given import GivenFiles
-from sdkpack.pipeline.outputs import plan_outputs
+from sdkpack.pipeline.output_options import plan_outputs
 from sdkpack.pipeline.releases import candidates_of
 from sdkpack.pipeline.reuse import is_built
 from sdkpack.pipeline.runtime import with_runtime

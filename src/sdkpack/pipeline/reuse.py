@@ -29,7 +29,7 @@ from sdkpack.stages.emit import emitters_for
 from sdkpack.stages.emit.commit import index_packages
 from sdkpack.stages.emit.conda.emitter import CondaEmitter
 from sdkpack.stages.fetch.channel_index import as_last_pinned
-from sdkpack.stages.layout.inputs import InputListing
+from sdkpack.stages.layout.input_files import InputListing
 from sdkpack.stages.layout.router import Router
 from sdkpack.store import memos
 from sdkpack.store.cache import Cache

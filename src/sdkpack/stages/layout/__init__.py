@@ -14,7 +14,7 @@ from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
 from sdkpack.stages.layout import additions, checks
 from sdkpack.stages.layout.ascend import lay_out_ascend
 from sdkpack.stages.layout.builder import TreeBuilder
-from sdkpack.stages.layout.inputs import InputFile, InputListing
+from sdkpack.stages.layout.input_files import InputFile, InputListing
 from sdkpack.stages.layout.reader import InputReader
 from sdkpack.stages.layout.spool import Spooler
 from sdkpack.stages.layout.windows_names import WindowsNames

@@ -17,7 +17,7 @@ from sdkpack.model.patterns import matches
 from sdkpack.model.platforms import ELF_MACHINES
 from sdkpack.stages.layout.builder import RECIPE_HINT, TreeBuilder
 from sdkpack.stages.layout.elf import Elf
-from sdkpack.stages.layout.inputs import InputListing
+from sdkpack.stages.layout.input_files import InputListing
 from sdkpack.stages.layout.router import Place, Router
 from sdkpack.tree.writer import normal_mode
 

@@ -28,7 +28,7 @@ from sdkpack.stages.layout.ascend.sandbox import Bubblewrap
 from sdkpack.stages.layout.ascend.simulator import InstallSimulator
 from sdkpack.stages.layout.ascend.wheels import unpack_wheel
 from sdkpack.stages.layout.builder import TreeBuilder
-from sdkpack.stages.layout.inputs import InputFile
+from sdkpack.stages.layout.input_files import InputFile
 from sdkpack.stages.layout.reader import InputReader
 
 # Manifests and conda packages have no empty folders, and the vendor's programs expect some.
