@@ -203,7 +203,9 @@ def test_the_default_build_with_gcc_compiles_on_a_bare_host(real, released, sdk)
 def test_every_pinned_gcc(real, major):
     options = ("--source", "wheels", "--components", "nvcc", "--with", f"gcc={major}")
     folder = standins.write_folder(real.folder / "project", SOURCES)
-    shell(BUILD, real.tree("--sdk", "cu135", *options), folder)
+    done = real("--sdk", "cu135", *options, "--format", "tree", "--json")
+    assert "changed nothing" not in done.stderr
+    shell(BUILD, json.loads(done.stdout)["artifacts"][0]["path"], folder)
     test_programs_run_and_exceptions_cross_libraries(folder)
     for name in OUTPUTS:
         test_what_it_builds_needs_nothing_newer_than_rhel_8(folder, name)
