@@ -35,6 +35,9 @@ FULL_TIER_FIXTURES = {
     "wine",
 }
 
+# --all makes stand-ins with the real gcc and makeself. Tests in these folders read their bytes.
+READERS_OF_STANDINS = {"extractors", "layout"}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -42,6 +45,9 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="all that CI runs, not just the quick tier")
     parser.addoption("--slow", action="store_true", help="--all, and the multi-gigabyte tests")
+    parser.addoption(
+        "--after-quick", action="store_true", help="with --all: repeat no quick test needlessly"
+    )
 
 
 def runs_all(config):
@@ -63,8 +69,11 @@ def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         if item.get_closest_marker("slow"):
             return config.getoption("--slow")
-        is_full = item.get_closest_marker("full") or FULL_TIER_FIXTURES & set(item.fixturenames)
-        return runs_all(config) or not is_full
+        if item.get_closest_marker("full") or FULL_TIER_FIXTURES & set(item.fixturenames):
+            return runs_all(config)
+        if config.getoption("--after-quick"):
+            return item.path.parent.name in READERS_OF_STANDINS
+        return True
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
