@@ -12,6 +12,7 @@ from sdkpack.extractors.compression import FETCH_AGAIN, SNIFF_BYTES, compression
 from sdkpack.model import (
     CHUNK,
     Advance,
+    CheckedTarInfo,
     Chunk,
     ChunkReader,
     Extractor,
@@ -73,7 +74,9 @@ def tar_members(chunks: Iterable[Chunk]) -> Members:
     with closing(read_ahead(decompressed(chunks), READ_AHEAD_CHUNKS)) as plain:
         stream = _TarStream(plain)
         try:
-            archive = tarfile.TarFile(fileobj=cast("IO[bytes]", stream), encoding="utf-8")
+            archive = tarfile.TarFile(
+                fileobj=cast("IO[bytes]", stream), encoding="utf-8", tarinfo=CheckedTarInfo
+            )
             while (info := archive.next()) is not None:
                 archive.members.clear()  # type: ignore[attr-defined]
                 yield _member(archive, info, stream)

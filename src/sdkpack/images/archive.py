@@ -9,6 +9,7 @@ from typing import Any
 
 from sdkpack.base.paths import clean_path, follow
 from sdkpack.base.streams import hash_chunks, read_head, read_span
+from sdkpack.base.tar_headers import CheckedTarInfo
 from sdkpack.model import IntegrityError, UsageError
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
@@ -88,7 +89,7 @@ def _list(path: Path) -> dict[str, Span]:
     if path.is_dir():
         files = (file for file in path.rglob("*") if file.is_file())
         return {f.relative_to(path).as_posix(): Span(f, 0, f.stat().st_size) for f in files}
-    with tarfile.open(path, "r:") as archive:
+    with tarfile.open(path, "r:", tarinfo=CheckedTarInfo) as archive:
         members = {clean_path(member.name): member for member in archive}
     links = {name: member.linkname for name, member in members.items() if member.issym()}
     ends = {name: members.get(follow(name, links) or "") for name in members}

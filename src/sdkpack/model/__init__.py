@@ -2,6 +2,7 @@
 
 from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
 from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, read_chunks, read_span, tapped
+from sdkpack.base.tar_headers import CheckedTarInfo
 from sdkpack.base.threads import read_ahead
 from sdkpack.base.zstd import zstd
 from sdkpack.model.emitters import Emitter, Job, Staged, stage_file
@@ -19,6 +20,7 @@ __all__ = [
     "Advance",
     "Artifact",
     "Blob",
+    "CheckedTarInfo",
     "Chunk",
     "ChunkReader",
     "Component",
