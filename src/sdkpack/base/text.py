@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,21 @@ def loads_toml(text: str) -> dict[str, Any]:
 
     if _ENDLESS_KEY.search(text):
         raise ValueError("a key is nested too deep")
-    return tomllib.loads(text)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+), column (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        raise ValueError(f"{error}{odd_character(line, int(place[2]) if place else 1)}") from error
+
+
+def odd_character(line: str, column: int = 1) -> str:
+    """Names what a web page or a word processor put in place of a plain space, quote or dash."""
+    for character in line[column - 1 :] + line:
+        if not character.isascii() and not character.isalnum():
+            name = unicodedata.name(character, "character").lower()
+            return f"; there is a {name} (U+{ord(character):04X}) in it, which needs retyping"
+    return ""
 
 
 def parse_json(content: bytes, newest_format: int, origin: object) -> dict[str, Any]:
@@ -81,6 +96,11 @@ def last_line(text: str) -> str:
     return printable("".join(text.strip().splitlines()[-1:]))
 
 
+def hide_passwords(text: str) -> str:
+    """The last guard on every message. It leaves paths and queries, which may be what to type."""
+    return _USERINFO.sub(r"\1***@", text) if "@" in text else text
+
+
 def redact(text: str) -> str:
     """`text` without the user, password, query or path token of any URL in it."""
-    return _PATH_TOKEN.sub("/t/***/", _QUERY.sub(r"\1?***", _USERINFO.sub(r"\1***@", text)))
+    return _PATH_TOKEN.sub("/t/***/", _QUERY.sub(r"\1?***", hide_passwords(text)))

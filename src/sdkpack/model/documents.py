@@ -9,16 +9,25 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_typ
 import msgspec
 
 from sdkpack.base.errors import UsageError, check_format
-from sdkpack.base.text import decode, loads_toml, read_limited
+from sdkpack.base.text import decode, loads_toml, odd_character, read_limited, redact
 from sdkpack.tree.manifest import NAME_PATTERN, VERSION_PATTERN
 
 MAX_DOCUMENT_BYTES = 8 << 20
 MAX_DEPTH = 16
 
-Name = Annotated[str, msgspec.Meta(pattern=NAME_PATTERN, max_length=48)]
-Version = Annotated[str, msgspec.Meta(pattern=VERSION_PATTERN, max_length=48)]
-Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
-FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+~ -]*\Z", max_length=200)]
+_WORDS_FOR: dict[str, str] = {}
+
+
+def matching(pattern: str, words: str, max_length: int | None = None) -> msgspec.Meta:
+    """`words` say in an error what such a value is."""
+    _WORDS_FOR[f"Expected `str` matching regex {pattern!r}"] = words
+    return msgspec.Meta(pattern=pattern, max_length=max_length)
+
+
+Name = Annotated[str, matching(NAME_PATTERN, "lower-case words joined by - or _", 48)]
+Version = Annotated[str, matching(VERSION_PATTERN, "a version such as 11.8.0 or 8.2.rc1", 48)]
+Sha256 = Annotated[str, matching(r"^[0-9a-f]{64}\Z", "a SHA-256 of 64 hexadecimal digits")]
+FileName = Annotated[str, matching(r"^\w[\w.+~ -]*\Z", "a plain file name, with no folder", 200)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # Fields whose values mean the same in any letter case.
@@ -56,9 +65,32 @@ def convert(document: object, kind: type[T], origin: object) -> T:
         return msgspec.convert(document, kind)
     except (msgspec.ValidationError, ValueError) as error:
         problem, _, place = str(error).partition(" - at ")
-        place = _with_keys(place, document, kind).replace("$.", "")
+        place = _with_keys(place, document, kind)
+        if words := _WORDS_FOR.get(problem):
+            problem = _refusal(_text_at(place, document), words)
+        place = place.replace("$.", "")
         where = f"field {place}: " if place else ""
         raise UsageError(f"{origin}: {where}{problem}", _FIX) from error
+
+
+def _refusal(value: str | None, words: str) -> str:
+    if value is None:
+        return f"a name there is not {words}"
+    return f"{redact(value)[:200]!r} is not {words}{odd_character(value)}"
+
+
+def _text_at(place: str, value: Any) -> str | None:
+    """None if `place` means a table's key, and not its value."""
+    rest = place.partition("$")[2].removesuffix("`")
+    while rest and isinstance(value, dict | list):
+        if isinstance(value, list):
+            number, _, rest = rest[1:].partition("]")
+            value = value[int(number)]
+        else:  # a key may hold dots
+            key = max((key for key in value if rest.startswith(f".{key}")), key=len, default="")
+            rest = rest[len(key) + 1 :]
+            value = value.get(key)
+    return value if isinstance(value, str) else None
 
 
 def _with_keys(place: str, value: Any, kind: Any) -> str:

@@ -19,6 +19,7 @@ from sdkpack.model.documents import (
     Version,
     convert,
     in_stored_order,
+    matching,
 )
 from sdkpack.model.layout import BASE, Layout
 from sdkpack.model.repack import Repack
@@ -30,11 +31,13 @@ ADVICE_SUFFIX = "_advice"  # of the facts that are said before a build
 
 Compression = Literal["fast", "balanced", "small"]
 # No user name or password, and only what requests fetches.
-Url = Annotated[str, msgspec.Meta(pattern=r"^https?://[^/@\s]+/\S*\Z")]
-Channel = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w-]*\Z")]
-Md5 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]
-CondaSpec = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*=\w[\w.]*\Z")]
-PipRequirement = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.-]*==[\w.!+]+\Z")]
+Url = Annotated[
+    str, matching(r"^https?://[^/@\s]+/\S*\Z", "an http or https URL with no user or password")
+]
+Channel = Annotated[str, matching(r"^\w[\w.-]*/\w[\w-]*\Z", "CHANNEL/SUBDIR")]
+Md5 = Annotated[str, matching(r"^[0-9a-f]{32}\Z", "an MD5 of 32 hexadecimal digits")]
+CondaSpec = Annotated[str, matching(r"^\w[\w.-]*=\w[\w.]*\Z", "NAME=VERSION")]
+PipRequirement = Annotated[str, matching(r"^[A-Za-z0-9][\w.-]*==[\w.!+]+\Z", "NAME==VERSION")]
 
 
 class Blob(StoredValue, frozen=True):
