@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import subprocess
+import tempfile
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -68,6 +71,35 @@ def _run(module: Any, script: str, *arguments: str) -> dict[str, Any]:
     return outcome
 
 
+def _starts(module: Any, sdkctl: str) -> bool:
+    """One that is damaged is put right by the bundle's own installer."""
+    status, out, _ = module.run_command(["sh", sdkctl, "--help"], expand_user_and_vars=False)
+    return status == 0 and "install" in out
+
+
+def _require_signature(module: Any, file: str, signers: str) -> None:
+    """The file's own installer cannot vouch for the file."""
+    try:
+        with open(signers, "rb") as stream:
+            content = stream.read()
+        lines = content.decode(json.detect_encoding(content)).splitlines()
+    except (OSError, ValueError) as error:
+        module.fail_json(msg=f"cannot read the signers in {signers}: {error}")
+    keygen = [module.get_bin_path("ssh-keygen", required=True), "-Y"]
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as allowed, open(file, "rb") as stream:
+        # A public key's line lacks the principal that an allowed_signers line starts with.
+        allowed.writelines(re.sub(r"^\s*(?=\S+\s+AAAA)", "sdkpack ", line) + "\n" for line in lines)
+        allowed.flush()
+        common = ["-s", f"{file}.sig", "-f", allowed.name]
+        found = module.run_command(
+            [*keygen, "find-principals", *common], expand_user_and_vars=False
+        )
+        verify = [*keygen, "verify", "-n", "sdkpack", "-I", found[1].partition("\n")[0], *common]
+        quiet = subprocess.DEVNULL
+        if found[0] or subprocess.call(verify, stdin=stream, stdout=quiet, stderr=quiet):
+            module.fail_json(msg=f"{file} has no matching signature by a key in {signers}", rc=3)
+
+
 def _install(module: Any, sdkctl: str | None) -> dict[str, Any]:
     given = module.params
     file = os.path.abspath(given["file"])
@@ -80,8 +112,11 @@ def _install(module: Any, sdkctl: str | None) -> dict[str, Any]:
         options.append("--allow-older")
     if module.check_mode:
         options.append("--dry-run")
-    if sdkctl:  # it checks a signature before anything of the file runs
+    if sdkctl and _starts(module, sdkctl):  # it checks a signature before anything of the file runs
         return _run(module, sdkctl, "install", file, *options)
+    kept = os.path.join(given["prefix"], ".sdkpack/allowed_signers")
+    for signers in filter(None, [given["require_signer"], kept if os.path.lexists(kept) else ""]):
+        _require_signature(module, file, signers)
     return _run(module, file, f"--prefix={given['prefix']}", *options)
 
 
