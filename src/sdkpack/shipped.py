@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 
 import sdkpack
-from sdkpack.base.files import walk
+from sdkpack.base.folders import walk
 
 # A checkout has these beside src/.
 _MAPPED_PACKAGES = ("extractors", "meta", "recipes")

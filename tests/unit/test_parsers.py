@@ -66,7 +66,8 @@ def test_every_field_of_a_prefix_record_is_checked(tmp_path):
 
     def read(text):
         record.write_bytes(text)
-        api.status(tmp_path / "prefix")
+        if warnings := api.status(tmp_path / "prefix").warnings:
+            raise SdkpackError(warnings[0])
 
     document = json.loads(record.read_bytes())
     assert_floats_are_refused(document, read)

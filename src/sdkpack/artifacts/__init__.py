@@ -11,7 +11,7 @@ from sdkpack.artifacts.documents import LockReader, ManifestReader, is_manifest,
 from sdkpack.artifacts.reader import ArtifactReader, existing
 from sdkpack.artifacts.trees import PrefixReader, TreeReader
 from sdkpack.images.archive import is_image
-from sdkpack.installer.prefix import OWN_FOLDER
+from sdkpack.installer.survey import is_prefix
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle
 
@@ -24,7 +24,7 @@ def open_artifact(path: Path | str, volumes: Sequence[Path | str] = ()) -> Itera
 
 
 def _reader(path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> ArtifactReader:
-    if (path / OWN_FOLDER).is_dir():
+    if is_prefix(path):
         return PrefixReader(path)
     if path.is_dir():
         return ChannelReader(path) if is_channel(path) else TreeReader(path)

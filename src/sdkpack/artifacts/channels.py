@@ -19,7 +19,7 @@ from sdkpack.base.errors import some
 from sdkpack.base.streams import read_head
 from sdkpack.base.threads import in_parallel
 from sdkpack.model import IntegrityError, UsageError
-from sdkpack.tree.channel import indexed_hashes, subdirs_of, verify_channel
+from sdkpack.tree.channel import indexed_hashes, packages_in, subdirs_of, verify_channel
 from sdkpack.tree.packages import DEGRADED_MARK, FALLBACK_MARK, open_part, read_info, verify_package
 from sdkpack.tree.repodata import INDEX_NAME
 from sdkpack.tree.verify import Verdict
@@ -91,7 +91,7 @@ class ChannelReader(ArtifactReader):
     kind = "channel"
 
     def _packages(self) -> list[Path]:
-        return sorted(self.path.glob("*/*.conda"))
+        return [path for folder in subdirs_of(self.path) for path in packages_in(folder)]
 
     def inspect(self) -> Inspection:
         facts = {"subdirs": ", ".join(folder.name for folder in subdirs_of(self.path))}

@@ -11,22 +11,26 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from typing import NoReturn
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NoReturn, TextIO
 
-from sdkpack.base.errors import SdkpackError, UsageError
+from sdkpack.base.errors import SdkpackError, UsageError, as_failure
+from sdkpack.base.text import hide_passwords, redact
 
 INTERRUPTED = 130
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(message, f"See `{self.prog} --help`.")
+        raise UsageError(redact(message), f"See `{self.prog} --help`.")
 
 
 def say(text: str = "") -> None:
     """A result, on standard output."""
-    sys.stdout.write(text + "\n")
+    with _writing_results():
+        sys.stdout.write(text + "\n")
 
 
 def say_verbatim(text: str) -> None:
@@ -41,9 +45,12 @@ def _print_unencodable_as(errors: str) -> None:
 
 
 def tell(text: str) -> None:
-    """Progress or a message, on standard error."""
-    sys.stderr.write(text + "\n")
-    sys.stderr.flush()
+    """Progress or a message, on standard error. A job goes on even if nobody can hear it."""
+    try:
+        sys.stderr.write(hide_passwords(text) + "\n")
+        sys.stderr.flush()
+    except OSError:
+        _give_up_on(sys.stderr)
 
 
 def _plain(value: object) -> object:
@@ -79,28 +86,61 @@ def set_up_process() -> None:
     bytes(16 << 20)
 
 
+def _reopen_closed_streams() -> None:
+    """Otherwise the first files that we open would take their numbers."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode)  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
+
+
+def _give_up_on(stream: TextIO) -> None:
+    """So that Python does not fail on it once more, as it exits."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def _writing_results() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        _give_up_on(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise SdkpackError(
+            f"cannot write the result to standard output: {error.strerror}",
+            "Send it somewhere else. What the command changed stays changed.",
+        ) from error
+
+
 def run_guarded(job: Callable[[], int], arguments: Sequence[str]) -> int:
     """Run a command, turning any failure into one message and an exit status."""
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    set_up_process()
+    _reopen_closed_streams()
     _print_unencodable_as("backslashreplace")
     try:
-        status = job()
-        sys.stdout.flush()
-        return status
+        set_up_process()
+        try:
+            return job()
+        finally:
+            with _writing_results():
+                sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         tell("interrupted; nothing is half done, and running again carries on")
         return INTERRUPTED
     except Exception as error:
         if "--debug" in own:
-            sys.excepthook(type(error), error, error.__traceback__)
+            tell(redact("".join(traceback.format_exception(error))).rstrip())
         failure = as_failure(error)
         tell_failure(failure)
         if "--json" in own:
-            say_json(failure_json(failure))
+            with suppress(OSError, SdkpackError), _writing_results():
+                say_json(failure_json(failure))
+                sys.stdout.flush()
         return failure.exit_status
 
 
@@ -109,19 +149,11 @@ def tell_failure(failure: SdkpackError, subject: str = "") -> None:
 
 
 def failure_json(failure: SdkpackError) -> dict[str, object]:
-    return {"error": failure.message, "hint": failure.hint, "exit_status": failure.exit_status}
-
-
-def as_failure(error: Exception) -> SdkpackError:
-    if isinstance(error, SdkpackError):
-        return error
-    if isinstance(error, OSError):
-        where = f"{error.filename}: " if error.filename else ""
-        return SdkpackError(f"{where}{error.strerror or error}", "Put that right and run again.")
-    return SdkpackError(
-        f"unexpected {type(error).__name__}: {error}",
-        "This is a bug in sdkpack. Please report it, with the output of --debug.",
-    )
+    return {
+        "error": hide_passwords(failure.message),
+        "hint": hide_passwords(failure.hint),
+        "exit_status": failure.exit_status,
+    }
 
 
 def add_common_options(command: argparse.ArgumentParser, json: bool = True) -> None:

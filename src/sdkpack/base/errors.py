@@ -1,8 +1,16 @@
 """The errors that sdkpack reports. Each says what went wrong and, as a hint, what to do."""
 
 import difflib
+import errno
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+# How zstd, zlib, threads and the loader say it.
+_NO_MEMORY = re.compile(
+    "Allocation error|Unable to create .*context|[Oo]ut of memory|can't start new thread"
+    "|failed to map segment"
+)
 
 
 class SdkpackError(Exception):
@@ -67,3 +75,33 @@ def errors_about(name: object) -> Iterator[None]:
         yield
     except SdkpackError as error:
         raise type(error)(f"{name}: {error.message}", error.hint) from error
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Also if that led to `error`: a reader may have taken it for damage."""
+    while error is not None:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return True
+        if not isinstance(error, SdkpackError | OSError) and _NO_MEMORY.search(str(error)):
+            return True
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return False
+
+
+def as_failure(error: Exception) -> SdkpackError:
+    """What to tell the user of any error."""
+    if is_out_of_memory(error):
+        return SdkpackError(
+            "this process ran out of memory, or may start no more threads",
+            "The files are not at fault. Raise the limit (`ulimit -v`, `ulimit -u`, or the job's "
+            "memory) to 1 GiB or more, or give a build fewer --jobs, then run again.",
+        )
+    if isinstance(error, SdkpackError):
+        return error
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        return SdkpackError(f"{where}{error.strerror or error}", "Put that right and run again.")
+    return SdkpackError(
+        f"unexpected {type(error).__name__}: {error}",
+        "This is a bug in sdkpack. Please report it, with the output of --debug.",
+    )

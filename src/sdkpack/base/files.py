@@ -2,19 +2,23 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import takewhile
+from itertools import count
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError
+from sdkpack.base.folders import nearest_existing, set_mode, sync_folder
 from sdkpack.base.streams import CHUNK, hash_chunks, read_chunks
 from sdkpack.base.threads import read_ahead
 
 _READ_AHEAD_FROM = 64 * CHUNK
+_DRAFT = re.compile(r"\..+\.[0-9a-f]{12}\.part")
+_FEW_INODES = 100
 
 
 def hash_file(path: Path, algorithm: str = "sha256") -> str:
@@ -25,16 +29,34 @@ def hash_file(path: Path, algorithm: str = "sha256") -> str:
             return hash_chunks(chunks, algorithm)
 
 
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name[:60]}.{secrets.token_hex(6)}.part")
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed run left. The caller holds the folder's lock."""
+    with suppress(OSError):
+        for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
+            (folder / name).unlink()
+
+
+def set_aside(path: Path, why: str = "changed") -> Path:
+    """Free a name, and keep what had it."""
+    names = (path.with_name(f"{path.name}.{why}-{number}") for number in count(1))
+    return path.rename(next(name for name in names if not os.path.lexists(name)))
+
+
 def replace_file(path: Path, content: bytes, mode: int = 0o644) -> None:
     """Give `path` this content in one step: a reader sees the old file or the new."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(6)}.part")
+    draft = draft_of(path)
     try:
         with draft.open("xb") as stream:
             stream.write(content)
             stream.flush()
+            set_mode(draft, mode)
             os.fsync(stream.fileno())
-        draft.chmod(mode)
         draft.replace(path)
+        sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -47,27 +69,6 @@ def human_size(size: float) -> str:
     return f"{size:.1f} TB"
 
 
-def nearest_existing(path: Path) -> Path:
-    path = path.absolute()
-    return next(folder for folder in (path, *path.parents) if folder.exists())
-
-
-@contextmanager
-def tidying_new_folders(folder: Path, since: Path | None = None) -> Iterator[None]:
-    """Afterwards removes `folder` and those above it, as far as they are new and empty.
-
-    Those below `since` count as new.
-    """
-    existing = nearest_existing(since or folder)
-    folder = folder.absolute()
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            for made in takewhile(lambda path: path != existing, (folder, *folder.parents)):
-                made.rmdir()
-
-
 def is_noexec(path: Path) -> bool:
     if sys.platform == "win32":
         return False
@@ -76,6 +77,13 @@ def is_noexec(path: Path) -> bool:
 
 def free_space(folder: Path) -> int:
     return shutil.disk_usage(nearest_existing(folder)).free
+
+
+def _has_few_inodes(folder: Path) -> bool:
+    if sys.platform == "win32":
+        return False
+    disk = os.statvfs(nearest_existing(folder))
+    return disk.f_files > 0 and disk.f_favail < _FEW_INODES
 
 
 def _no_space(folder: Path, needed: int) -> SdkpackError:
@@ -97,35 +105,18 @@ def explain_full_disk(folder: Path, needed: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno == errno.EDQUOT:
+            raise SdkpackError(
+                f"not enough space in {folder}: a quota of bytes or of files is used up; "
+                f"about {human_size(needed)} ({needed} bytes) is needed",
+                "Remove some files, have the quota raised or choose another disk, then run again.",
+            ) from error
+        if error.errno == errno.ENOSPC and _has_few_inodes(folder):
+            raise SdkpackError(
+                f"not enough space in {folder}: its file system is out of inodes",
+                "It can take no more files, whatever their size. Remove some, or choose another "
+                "disk; `df -i` shows the count.",
+            ) from error
+        if error.errno == errno.ENOSPC:
             raise _no_space(folder, needed) from error
         raise
-
-
-def sync_folder(folder: Path) -> None:
-    """Make the names in `folder` survive a power cut, where the file system can."""
-    with suppress(OSError):
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
-
-
-def walk(root: Path) -> Iterator[str]:
-    """Every path below `root` that is not a folder. Links are not followed."""
-    pending = [""]
-    while pending:
-        folder = pending.pop()
-        with os.scandir(root / folder) as children:
-            for child in children:
-                if child.is_dir(follow_symlinks=False):
-                    pending.append(f"{folder}{child.name}/")
-                else:
-                    yield folder + child.name
-
-
-def remove_empty_folders(top: Path) -> None:
-    for folder, _, _ in os.walk(top, topdown=False):
-        with suppress(OSError):
-            os.rmdir(folder)

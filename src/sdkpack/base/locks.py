@@ -11,12 +11,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError
+from sdkpack.base.folders import ensure_folder, make_folder
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    import msvcrt
+else:
     import fcntl
 
 FOLDER_LOCK_TIMEOUT_S = 3600
 _OWNERLESS_GRACE_S = 5
+_REMOVAL_S = 0.2
 _UNSUPPORTED = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, errno.EBADF}
 
 Unlock = Callable[[], None]
@@ -24,14 +28,14 @@ Unlock = Callable[[], None]
 
 @contextmanager
 def locked(
-    path: Path, waiting: Callable[[], None] = lambda: None, make_folder: bool = False
+    path: Path, waiting: Callable[[], None] = lambda: None, with_folder: bool = False
 ) -> Iterator[None]:
     """Hold the lock named `path`. `waiting` is called, repeatedly, while another has it.
 
-    `make_folder` is for a lock whose folder the last holder may remove.
+    `with_folder` is for a lock whose folder the last holder may remove.
     """
     deadline = time.monotonic() + FOLDER_LOCK_TIMEOUT_S
-    while (release := _try_in_folder(path) if make_folder else try_lock(path)) is None:
+    while (release := _try_in_folder(path) if with_folder else try_lock(path)) is None:
         # The kernel frees a file lock when its owner dies; nobody frees a remote host's folder.
         folder = _lock_folder(path)
         if time.monotonic() > deadline and folder.exists():
@@ -60,8 +64,8 @@ def try_lock(path: Path) -> Unlock | None:
 
 
 def _try_in_folder(path: Path) -> Unlock | None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     try:
+        ensure_folder(path.parent)
         return try_lock(path)
     except FileNotFoundError:
         return None
@@ -69,7 +73,7 @@ def _try_in_folder(path: Path) -> Unlock | None:
 
 def _try_file_lock(path: Path) -> Unlock | None:
     if sys.platform == "win32":
-        raise OSError(errno.ENOSYS, "no flock")
+        return _try_windows_lock(path)
     try:
         handle = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         with suppress(OSError):
@@ -98,6 +102,30 @@ def _try_file_lock(path: Path) -> Unlock | None:
     return release if held else None
 
 
+if sys.platform == "win32":
+
+    def _try_windows_lock(path: Path) -> Unlock | None:
+        try:
+            handle = os.open(path, os.O_RDWR | os.O_CREAT)
+        except PermissionError:
+            time.sleep(_REMOVAL_S)  # the last holder may be removing it
+            handle = os.open(path, os.O_RDWR | os.O_CREAT)
+        try:
+            msvcrt.locking(handle, msvcrt.LK_NBLCK, 1)
+        except OSError as error:
+            os.close(handle)
+            if error.errno == errno.EACCES:
+                return None
+            raise
+
+        def release() -> None:
+            os.close(handle)
+            with suppress(OSError):  # Windows keeps a file that the next holder has open
+                path.unlink()
+
+        return release
+
+
 def _lock_folder(path: Path) -> Path:
     return path.with_name(path.name + ".d")
 
@@ -112,7 +140,7 @@ def _owners(folder: Path) -> list[str]:
 def _try_folder_lock(folder: Path) -> Unlock | None:
     me = f"{os.getpid()}@{socket.gethostname()}"
     try:
-        folder.mkdir()
+        make_folder(folder)
         (folder / me).touch()
     except FileExistsError:
         _break_if_abandoned(folder)

@@ -1,7 +1,7 @@
 """Names inside a tree: which are allowed, and where links lead. Touches no disk."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from sdkpack.base.errors import SdkpackError
 
@@ -44,6 +44,17 @@ def parents(path: str) -> Iterator[str]:
     """The folders above `path`, nearest first."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Every folder above any of `paths`."""
+    found: set[str] = set()
+    for path in paths:
+        for folder in parents(path):
+            if folder in found:
+                break
+            found.add(folder)
+    return found
 
 
 def follow(path: str, links: Mapping[str, str]) -> str | None:

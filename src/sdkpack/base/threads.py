@@ -3,10 +3,11 @@
 import os
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Generator, Iterable, Sized
+from concurrent.futures import Future
+from contextlib import suppress
 from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -59,18 +60,48 @@ def in_parallel(
     stop: threading.Event | None = None,
 ) -> list[R]:
     """`function` of each item, in order. On any failure `stop` is set and the rest is dropped."""
-    pool = ThreadPoolExecutor(threads or min(8, os.cpu_count() or 1))
-    try:
-        futures = [pool.submit(function, item) for item in items]
-        for future in as_completed(futures):
-            future.result()
-        return [future.result() for future in futures]
-    except BaseException:
+    waiting = enumerate(items)
+    turn = threading.Lock()
+    results: list[Any] = []
+    failures: list[BaseException] = []
+
+    def fail(error: BaseException) -> None:
+        failures.append(error)
         if stop:
             stop.set()
+
+    def work(done: threading.Event) -> None:
+        try:
+            while not failures:
+                with turn:
+                    if (task := next(waiting, None)) is None:
+                        return
+                    results.append(None)
+                results[task[0]] = function(task[1])
+        except BaseException as error:
+            fail(error)
+        finally:
+            done.set()
+
+    wanted = threads or min(8, os.cpu_count() or 1)
+    workers: list[threading.Event] = []  # Thread.join cannot be called again after Ctrl-C
+    try:
+        with suppress(RuntimeError):  # a login node's limits may allow fewer threads
+            for _ in range(min(wanted, len(items)) if isinstance(items, Sized) else wanted):
+                threading.Thread(target=work, args=[done := threading.Event()]).start()
+                workers.append(done)
+        if not workers:
+            work(threading.Event())
+        for done in workers:
+            done.wait()
+    except BaseException as error:
+        fail(error)
+        for done in workers:
+            done.wait()
         raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+    if failures:
+        raise failures[0]
+    return results
 
 
 def in_background(function: Callable[..., T], *arguments: object) -> Future[T]:

@@ -2,14 +2,20 @@
 
 import os
 import secrets
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError
-from sdkpack.base.files import is_noexec, nearest_existing, tidying_new_folders
+from sdkpack.base.files import is_noexec
+from sdkpack.base.folders import (
+    ensure_own_folder,
+    make_folder,
+    nearest_existing,
+    remove_work,
+    tidying_new_folders,
+)
 from sdkpack.base.locks import locked, try_lock
 
 WORK_PREFIX = ".sdkpack-work-"
@@ -21,7 +27,7 @@ def workspace(folder: Path) -> Iterator[Path]:
     work = folder / (WORK_PREFIX + secrets.token_hex(6))
     with tidying_new_folders(folder):
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            ensure_own_folder(folder)
             _sweep(folder)
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
             raise SdkpackError(
@@ -29,16 +35,16 @@ def workspace(folder: Path) -> Iterator[Path]:
             ) from error
         with locked(work.with_suffix(".lock")):
             try:
-                work.mkdir()
+                make_folder(work)
                 yield work
             finally:
-                shutil.rmtree(work, ignore_errors=True)
+                remove_work(work)
 
 
 def _sweep(folder: Path) -> None:
     for name in {path.name.partition(".lock")[0] for path in folder.glob(f"{WORK_PREFIX}*")}:
         if release := try_lock(folder / f"{name}.lock"):
-            shutil.rmtree(folder / name, ignore_errors=True)
+            remove_work(folder / name)
             release()
 
 

@@ -1,8 +1,8 @@
 """A bundle or a patch, opened and checked: its index, and the members that the index lists."""
 
-import gzip
 import hashlib
 import io
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -12,19 +12,22 @@ from typing import IO, cast
 
 from sdkpack.base.errors import IntegrityError, UsageError, some
 from sdkpack.base.files import explain_full_disk, require_space
+from sdkpack.base.folders import sync_folder, sync_tree
+from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.paths import clean_path
 from sdkpack.base.records import from_plain
-from sdkpack.base.streams import Chunk, hash_chunks, read_chunks
+from sdkpack.base.streams import Chunk, hash_chunks, read_chunks, tapped
 from sdkpack.base.text import parse_json
 from sdkpack.base.threads import in_parallel
-from sdkpack.base.workspace import workspace
+from sdkpack.base.workspace import WORK_PREFIX, workspace
 from sdkpack.base.zstd import zstd
 from sdkpack.installer import deltas
+from sdkpack.installer.signatures import Vet
 from sdkpack.installer.volumes import COPY_AGAIN, FORMAT, Volume, VolumeSet, Window
 from sdkpack.tree.channel import CHANNEL_FOLDER, index_channel
 from sdkpack.tree.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, conda_folder, parse_manifest
-from sdkpack.tree.packages import content_of, open_part, open_tar, write_members
-from sdkpack.tree.verify import Verdict
+from sdkpack.tree.packages import content_of, open_part
+from sdkpack.tree.verify import is_same
 from sdkpack.tree.writer import TreeWriter
 
 MANIFEST_MEMBER = "manifest.json.zst"
@@ -94,6 +97,13 @@ class Bundle:
         offset, size, _ = self._extents[name]
         return Window(self._volumes, offset, size)
 
+    def checked_chunks(self, name: str) -> Iterator[Chunk]:
+        """A member, hashed again as it is read: a volume may have been swapped since `check`."""
+        digest = hashlib.sha256()
+        yield from tapped(self.member(name).chunks(), digest.update)
+        if digest.hexdigest() != self._extents[name][2]:
+            raise IntegrityError(f"{self.path} changed while it was read", "Run again.")
+
     def check(self) -> None:
         names = sorted(self._extents, key=lambda name: -self._extents[name][1])
         hashes = in_parallel(lambda name: hash_chunks(self.member(name).chunks()), names)
@@ -106,7 +116,8 @@ class Bundle:
 
     @cached_property
     def manifest_bytes(self) -> bytes:
-        with zstd.ZstdFile(self.member(MANIFEST_MEMBER)) as plain:
+        packed = io.BytesIO(b"".join(self.checked_chunks(MANIFEST_MEMBER)))
+        with zstd.ZstdFile(packed) as plain:
             return b"".join(read_chunks(plain, MAX_MANIFEST_BYTES))
 
     @cached_property
@@ -146,34 +157,28 @@ class Bundle:
             with zstd.ZstdFile(packed) as plain:
                 yield entry, read_chunks(plain, entry.size)
 
-    def unpack_runtime(self, root: Path) -> None:
-        unpack_runtime(self.member(_RUNTIME), root)
-
-
-def unpack_runtime(packed: Window | io.BytesIO, root: Path) -> None:
-    writer = TreeWriter(root)
-    with gzip.open(packed) as plain, open_tar(read_chunks(plain)) as archive:
-        write_members(archive, writer)
-    writer.sync()
+    def runtime(self) -> bytes:
+        return b"".join(self.checked_chunks(_RUNTIME))
 
 
 @contextmanager
 def open_bundle(
-    path: Path, folders: Sequence[Path] = (), vet: Callable[[Volume], None] = lambda _: None
+    path: Path, folders: Sequence[Path] = (), vet: Vet | None = None
 ) -> Iterator[Bundle]:
     """Yields the bundle once every byte of it has been checked. `vet` sees the file first."""
     with ExitStack() as cleanup:
-        given = Volume(path, cleanup)
-        vet(given)
-        bundle = Bundle(path, VolumeSet(given, folders, cleanup))
+        if not path.is_file():
+            raise UsageError(
+                f"{path} is not a file", "Check the path. A pipe cannot be read twice."
+            )
+        # It stays open, so a rename cannot swap it between the signature's check and its use.
+        stream = cleanup.enter_context(path.open("rb", buffering=0))
+        given = Volume(path, stream)
+        if vet:
+            vet(path, stream)
+        bundle = Bundle(path, VolumeSet(given, folders))
         bundle.check()
         yield bundle
-
-
-def verify_bundle(path: Path, folders: Sequence[Path | str] = ()) -> Verdict:
-    """Raises IntegrityError, naming every bad volume, unless all is sound."""
-    with open_bundle(path, [Path(folder) for folder in folders]) as bundle:
-        return Verdict(len(bundle.index.members), [])
 
 
 def extract(bundle: Bundle, folder: Path) -> None:
@@ -181,8 +186,14 @@ def extract(bundle: Bundle, folder: Path) -> None:
         raise UsageError(
             f"{bundle.path} is a patch, which holds no channel", "Apply it with --prefix."
         )
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} exists and is not an empty folder", "Name a new one.")
+    names = os.listdir(folder) if folder.is_dir() else []
+    others = [name for name in names if not is_leftover(name) and not name.startswith(WORK_PREFIX)]
+    # What a run that was cut off has moved in may stay, if it is what this run would put there.
+    expected = {name.partition("/")[0].removesuffix(".zst") for name, _, _ in bundle.index.members}
+    was_cut_off = any(name.startswith(WORK_PREFIX) for name in names) and expected >= set(others)
+    taken = UsageError(f"{folder} exists and is not an empty folder", "Name a new one.")
+    if (folder.exists() and not folder.is_dir()) or (others and not was_cut_off):
+        raise taken
     needed = bundle.header.stream_size
     require_space(folder, needed)
     with workspace(folder) as work, explain_full_disk(folder, needed):
@@ -190,10 +201,12 @@ def extract(bundle: Bundle, folder: Path) -> None:
         for name, size, _ in bundle.index.members:
             plain = name == MANIFEST_MEMBER
             with writer.file(name.removesuffix(".zst") if plain else name, 0o644, size) as stream:
-                stream.writelines(
-                    [bundle.manifest_bytes] if plain else bundle.member(name).chunks()
-                )
+                stream.writelines([bundle.manifest_bytes] if plain else bundle.checked_chunks(name))
         hashes = {name.rpartition("/")[2]: sha256 for name, _, sha256 in bundle.index.members}
         index_channel(writer.root / CHANNEL_FOLDER, bundle.manifest.platform, hashes)
-        for child in sorted(writer.root.iterdir()):
-            child.rename(folder / child.name)
+        if not all(is_same(writer.root / name, folder / name) for name in others):
+            raise taken
+        sync_tree(writer.root)
+        for name in sorted(set(os.listdir(writer.root)) - set(others)):
+            (writer.root / name).rename(folder / name)
+        sync_folder(folder)

@@ -1,17 +1,22 @@
 """A prefix's commands, shared by every front end."""
 
+import os
 import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from sdkpack.base.console import say, say_json, say_table, tell
+from sdkpack.base.console import Parser, say, say_json, say_table, tell
 from sdkpack.base.errors import UsageError
 from sdkpack.base.files import human_size
 from sdkpack.installer import lifecycle
 from sdkpack.installer.bundle import Bundle, extract, open_bundle
 from sdkpack.installer.handover import hand_over_if_newer
 from sdkpack.installer.install import install
+from sdkpack.installer.options import add_prefix_arguments
+from sdkpack.installer.signatures import Vet, read_signers, required_signers
+from sdkpack.installer.survey import OWN_FOLDER, SIGNERS_NAME
 from sdkpack.tree.commands import report_verdict
+from sdkpack.tree.verify import Verdict
 
 
 def _report(outcome: lifecycle.Outcome, options: Namespace) -> int:
@@ -85,34 +90,61 @@ def _list(bundle: Bundle, as_json: bool) -> None:
     say_table(rows, "  ")
 
 
+def _required_signers(options: Namespace) -> Vet | None:
+    """Those of the command line and those of the prefix, if it names one."""
+    kept = Path(options.prefix, OWN_FOLDER, SIGNERS_NAME) if options.prefix else None
+    added = read_signers(Path(options.require_signer)) if options.require_signer else None
+    return required_signers(kept, added) if added or (kept and os.path.lexists(kept)) else None
+
+
+def _as_bundle_arguments(options: Namespace) -> list[str]:
+    arguments = []
+    for name in ("prefix", "require_signer", "extract"):
+        if value := getattr(options, name):
+            arguments.append(f"--{name.replace('_', '-')}={value}")
+    for name in ("components", "volumes"):
+        arguments += [f"--{name}={value}" for value in getattr(options, name)]
+    for name in ("list", "repair", "allow_older", "dry_run", "json", "debug"):
+        if getattr(options, name, False):
+            arguments.append(f"--{name.replace('_', '-')}")
+    return arguments
+
+
 def install_command(options: Namespace) -> int:
-    if options.list or options.extract:
-        with open_bundle(
-            Path(options.file), [Path(folder) for folder in options.volumes]
-        ) as bundle:
-            if options.list or options.dry_run:
-                _list(bundle, options.json)
-                return 0
-            folder = Path(options.extract).absolute()
-            extract(bundle, folder)
-        if options.json:
-            say_json({"extracted": folder, "channel": folder / "channel"})
-        else:
-            say(f"Extracted to {folder}; its conda channel is {folder / 'channel'}")
-        return 0
+    file = Path(options.file)
+    if vet := _required_signers(options):
+        hand_over_if_newer(file, vet, _as_bundle_arguments(options))
+    if options.list or options.extract or getattr(options, "verify", False):
+        with open_bundle(file, [Path(folder) for folder in options.volumes], vet) as bundle:
+            return _look_into(bundle, options)
     if not options.prefix:
         raise UsageError("no prefix is named", "Pass --prefix DIR, or see --help.")
-    hand_over_if_newer(options)
     outcome = install(
-        options.file,
+        file,
         options.prefix,
         components=options.components,
         volumes=options.volumes,
         require_signer=options.require_signer,
         allow_older=options.allow_older,
+        repair=getattr(options, "repair", False),
         dry_run=options.dry_run,
     )
     return _report(outcome, options)
+
+
+def _look_into(bundle: Bundle, options: Namespace) -> int:
+    if getattr(options, "verify", False):
+        return report_verdict(Verdict(len(bundle.index.members), []), options.file, options.json)
+    if options.list or options.dry_run:
+        _list(bundle, options.json)
+        return 0
+    folder = Path(options.extract).absolute()
+    extract(bundle, folder)
+    if options.json:
+        say_json({"extracted": folder, "channel": folder / "channel"})
+    else:
+        say(f"Extracted to {folder}; its conda channel is {folder / 'channel'}")
+    return 0
 
 
 def verify_command(options: Namespace) -> int:
@@ -122,8 +154,13 @@ def verify_command(options: Namespace) -> int:
 
 
 def repair_command(options: Namespace) -> int:
-    outcome = install(options.repair, options.path, volumes=options.volumes, repair=True)
-    return _report(outcome, options)
+    """The same as a bundle's `--repair`."""
+    parser = Parser()
+    add_prefix_arguments("install", parser)
+    defaults = vars(parser.parse_args(["--", options.repair]))
+    return install_command(
+        Namespace(**(defaults | vars(options) | {"prefix": options.path, "repair": True}))
+    )
 
 
 def rollback_command(options: Namespace) -> int:
@@ -148,6 +185,8 @@ def trust_command(options: Namespace) -> int:
 
 def status_command(options: Namespace) -> int:
     status = lifecycle.status(options.prefix)
+    for warning in status.warnings:
+        tell(f"warning: {warning}")
     if options.json:
         say_json(status)
         return 0

@@ -1,27 +1,29 @@
 """Install, upgrade, patch and repair: all that puts a new generation into a prefix."""
 
+import dataclasses
 import hashlib
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.base.errors import IntegrityError, SdkpackError, some
 from sdkpack.base.files import explain_full_disk, is_noexec, replace_file, require_space
+from sdkpack.base.folders import nearest_existing
 from sdkpack.base.host import glibc_version, host_platform, known_libraries
-from sdkpack.base.text import words
 from sdkpack.base.versions import release_key, version_key
 from sdkpack.installer.bundle import Bundle, open_bundle
-from sdkpack.installer.generations import NewTree, narrowed
-from sdkpack.installer.lifecycle import Outcome, edit_warnings
-from sdkpack.installer.prefix import Generation, Prefix
-from sdkpack.installer.signatures import check_required_signers, read_signers
-from sdkpack.installer.volumes import Volume
+from sdkpack.installer.choice import choose, narrowed
+from sdkpack.installer.equip import equip, room_for_runtime
+from sdkpack.installer.generations import NewTree
+from sdkpack.installer.launchers import has_sound_sdkctl
+from sdkpack.installer.lifecycle import Outcome, edit_warnings, own_problems
+from sdkpack.installer.prefix import Prefix
+from sdkpack.installer.record import Generation
+from sdkpack.installer.signatures import read_signers, required_signers
 from sdkpack.tree.manifest import Manifest
 from sdkpack.tree.verify import verify_tree
-
-_RUNTIME_GROWTH = 4  # unpacked, over packed
+from sdkpack.tree.writer import make_link
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,7 @@ def install(
     signers = read_signers(Path(require_signer)) if require_signer else None
     options = _InstallOptions(components, repair, allow_older, signers, dry_run)
 
-    def vet(volume: Volume) -> None:
-        check_required_signers(volume.path, volume.stream, place.signers, signers)
-
+    vet = required_signers(place.signers, signers)
     with open_bundle(Path(file), [Path(folder) for folder in volumes], vet) as bundle:
         place.refuse_foreign(bundle.manifest.sdk)
         if bundle.is_patch or repair:
@@ -63,50 +63,53 @@ def install(
             return _install(bundle, place, options)
         with place.changing():
             place.refuse_foreign(bundle.manifest.sdk)  # another installer may have come first
-            return _install(bundle, place, options)
+            outcome = _install(bundle, place, options)
+    if repair and (left := own_problems(Prefix(prefix))):
+        raise IntegrityError(
+            f"the tree is sound, but {file} cannot put right {some((p.path for p in left), 3)}",
+            " ".join(f"{warning[0].upper()}{warning[1:]}." for warning in outcome.warnings),
+        )
+    return outcome
 
 
 def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome:
     current = place.current
-    names = _chosen(options.components, current, bundle.manifest)
-    manifest = narrowed(bundle.manifest, names) if names else bundle.manifest
+    choice = choose(options.components, current, bundle)
+    place.warnings += choice.warnings
+    manifest = narrowed(bundle.manifest, choice.met) if choice.met else bundle.manifest
     content = bundle.manifest_bytes if manifest == bundle.manifest else manifest.to_bytes()
     check_host(manifest, place.root)
-    new = Generation(
-        number=max((item.number for item in place.record.generations), default=0) + 1,
-        title=manifest.title,
-        version=manifest.version,
-        versions={part.name: part.version for part in manifest.components},
+    new = dataclasses.replace(
+        Generation.of(place.next_number, manifest, content),
         build_number=bundle.index.build_number,
-        manifest=hashlib.sha256(content).hexdigest(),
         origin=hashlib.sha256(bundle.manifest_bytes).hexdigest(),
-        components=names,
+        components=choice.names,
         previous=current.number if current else None,
     )
     action = "patch" if bundle.is_patch else "upgrade" if current else "install"
-    if current and current.manifest == new.manifest:
+    if current and _is_made_from(place, current, new):
         tree = place.folder(current.number)
-        if tree.is_dir() and not (options.repair and _is_damaged(tree, current, manifest)):
-            return _unchanged(bundle, place, options, manifest)
+        if new.has_its_manifest(tree) and (not options.repair or verify_tree(tree, manifest).ok):
+            return _unchanged(bundle, place, options, new, manifest)
         action, new.previous = "repair", current.previous  # no rollback leads to the damaged one
     elif current:
         _check_succession(bundle, place, options, current, new)
-    new_tree = NewTree(manifest, bundle, [place.folder(item.number) for item in place.kept])
-    runtime_size = bundle.header.runtime_size if _brings_runtime(bundle, place) else 0
-    needed = new_tree.new_bytes + _RUNTIME_GROWTH * runtime_size
+    old_trees = [place.folder(item.number) for item in place.kept]
+    new_tree = NewTree(manifest, bundle, old_trees, current.versions if current else ())
+    needed = new_tree.new_bytes + room_for_runtime(bundle, place)
     require_space(place.root, needed)
+    _require_one_disk(place)
     if not options.dry_run:
+        place.require_writable(place.root, place.root / "generations")
         with explain_full_disk(place.root, needed):
-            place.work.mkdir()
-            new_tree.write(place.work / "tree", content)
-            _equip(bundle, place, options)
-            place.switch(action, new, place.work / "tree")
-        shutil.rmtree(place.work)
+            work = place.new_work_folder()
+            make_link(work / "trial", "tree")  # to refuse a disk with no links at once
+            new_tree.write(work / "tree", content)
+            _equip(bundle, place, options, work)
+            place.switch(action, new, work / "tree")
     libraries = host_libraries(manifest)
-    absent = [name for name, present in libraries.items() if not present]
-    warnings = []
-    if absent:
-        warnings.append(f"this host seems to lack {some(absent, 20)}, which some files need")
+    if absent := [name for name, present in libraries.items() if not present]:
+        place.warnings.append(f"this host seems to lack {some(absent, 20)}, which some files need")
     return Outcome(
         action=action,
         changed=True,
@@ -117,37 +120,61 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         written_bytes=new_tree.new_bytes,
         shared_files=len(new_tree.shared),
         host_libraries=list(libraries),
-        warnings=warnings,
+        warnings=place.warnings,
     )
 
 
-def _chosen(asked: Sequence[str], current: Generation | None, manifest: Manifest) -> list[str]:
-    """An upgrade keeps the earlier choice of components, unless there is a new one."""
-    names = sorted(words(asked))
-    if names or current is None:
-        return [] if "all" in names else names
-    return [name for name in current.components if any(p.name == name for p in manifest.components)]
+def _is_made_from(place: Prefix, current: Generation, new: Generation) -> bool:
+    """By the record or by the tree, as either may be the damaged one."""
+    return current.manifest == new.manifest or new.has_its_manifest(place.folder(current.number))
 
 
-def _is_damaged(tree: Path, generation: Generation, manifest: Manifest) -> bool:
-    return not generation.has_its_manifest(tree) or not verify_tree(tree, manifest).ok
+def _equip(bundle: Bundle, place: Prefix, options: _InstallOptions, work: Path) -> bool:
+    """Give the prefix its runtime and its signers. True if a damaged runtime was mended."""
+    mended = equip(bundle, place, work)
+    place.record.sdk = bundle.manifest.sdk
+    if options.signers:
+        replace_file(place.signers, options.signers)
+    return mended
 
 
 def _unchanged(
-    bundle: Bundle, place: Prefix, options: _InstallOptions, manifest: Manifest
+    bundle: Bundle, place: Prefix, options: _InstallOptions, new: Generation, manifest: Manifest
 ) -> Outcome:
+    """The tree stays. What it now stands for is recorded, and the rest of the prefix is mended."""
     current = place.require_current()
-    tools_lost = not place.sdkctl.exists() or not (place.own / place.record.runtime).is_dir()
-    if not options.dry_run and (tools_lost or options.signers):
-        place.work.mkdir()
-        _equip(bundle, place, options)
-        place.save()
-        place.refresh()
-        shutil.rmtree(place.work)
-    warnings = edit_warnings(place.folder(current.number), manifest)
+    if options.dry_run:
+        changed = bool(own_problems(place))
+    else:
+        changed = bool(place.recovered or place.record_fault) or not has_sound_sdkctl(place.root)
+        current.manifest = new.manifest
+        current.components = new.components
+        current.build_number = max(current.build_number, new.build_number)
+        # A patch that is applied a second time must not set the chain back.
+        if not bundle.is_patch or _is_base(current, bundle) or not current.origin:
+            current.origin = new.origin
+        with explain_full_disk(place.root, room_for_runtime(bundle, place)):
+            changed |= _equip(bundle, place, options, place.new_work_folder())
+            changed |= place.relink(current)
+            place.commit()
+    place.warnings += edit_warnings(place.folder(current.number), manifest)
     action = "repair" if options.repair else "install"
-    changed = place.recovered is not None
-    return Outcome(action, changed, place.root, current.title, current.number, warnings=warnings)
+    return Outcome(
+        action, changed, place.root, current.title, current.number, warnings=place.warnings
+    )
+
+
+def _is_base(current: Generation, patch: Bundle) -> bool:
+    return patch.index.base in (current.manifest, current.origin)
+
+
+def _require_one_disk(place: Prefix) -> None:
+    generations = place.root / "generations"
+    if len({nearest_existing(path).stat().st_dev for path in (generations, place.own)}) > 1:
+        raise SdkpackError(
+            f"{generations} is on another file system than the rest of the prefix",
+            "Move the whole prefix there, and link to it; a prefix works wherever it lies.",
+        )
 
 
 def _check_succession(
@@ -158,10 +185,11 @@ def _check_succession(
             f"{bundle.path} ({new.title}) is not what generation {current.number} was made from",
             "Repair from that bundle, or install this one.",
         )
-    if bundle.is_patch and bundle.index.base not in (current.manifest, current.origin):
+    if bundle.is_patch and not _is_base(current, bundle):
         raise IntegrityError(
             f"wrong base: the patch is for {bundle.index.base_title}, manifest "
-            f"{bundle.index.base[:12]}; {place.root} has {current.title}, {current.origin[:12]}",
+            f"{bundle.index.base[:12]}; {place.root} has {current.title}, "
+            f"{(current.origin or current.manifest)[:12]}",
             "Apply the earlier patches first, or install the whole bundle.",
         )
     if (
@@ -184,36 +212,6 @@ def _is_older(new: Generation, current: Generation) -> bool:
         return (release_key(item.version), *companions, item.build_number)
 
     return age(new) < age(current)
-
-
-def _runtime_name(bundle: Bundle) -> str:
-    return f"runtime-{bundle.header.runtime_sha256[:16]}"
-
-
-def _brings_runtime(bundle: Bundle, place: Prefix) -> bool:
-    """An older bundle does not replace a newer sdkctl, which alone may read the record."""
-    record = place.record
-    if bundle.is_patch or (place.own / _runtime_name(bundle)).is_dir():
-        return False
-    newer = release_key(bundle.index.sdkpack) >= release_key(record.runtime_release)
-    return newer or not (place.own / record.runtime).is_dir()
-
-
-def _equip(bundle: Bundle, place: Prefix, options: _InstallOptions) -> None:
-    """Give the prefix its runtime and its signers."""
-    record = place.record
-    folder = place.own / _runtime_name(bundle)
-    if fresh := _brings_runtime(bundle, place):
-        bundle.unpack_runtime(place.work / "runtime")
-        (place.work / "runtime").rename(folder)
-    if fresh or (
-        folder.is_dir() and release_key(bundle.index.sdkpack) >= release_key(record.runtime_release)
-    ):
-        record.runtime = folder.name
-        record.runtime_release = bundle.index.sdkpack
-    record.sdk = bundle.manifest.sdk
-    if options.signers:
-        replace_file(place.signers, options.signers)
 
 
 def check_host(manifest: Manifest, prefix: Path) -> None:

@@ -1,15 +1,28 @@
 """Looking after what a prefix has: roll back, prune, trust, verify and uninstall."""
 
+import dataclasses
+import errno
 import os
-import shutil
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sdkpack.base.errors import SdkpackError, UsageError, some
-from sdkpack.base.files import remove_empty_folders, replace_file, walk
-from sdkpack.installer.prefix import Event, Generation, Prefix
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some
+from sdkpack.base.files import remove_drafts, replace_file
+from sdkpack.base.folders import nearest_existing, sync_folder
+from sdkpack.installer.launchers import (
+    has_sound_sdkctl,
+    linked_generation,
+    runtime_of_sdkctl,
+    write_modules,
+)
+from sdkpack.installer.prefix import Prefix
+from sdkpack.installer.record import RECORD_NAME, SPARE_NAME, Event, Generation
+from sdkpack.installer.removal import manifest_file, remains_of, remove_if_empty
+from sdkpack.installer.runtimes import damaged_files, remove_runtime, runtimes_in
 from sdkpack.installer.signatures import read_signers
+from sdkpack.installer.survey import OWN_FOLDER
 from sdkpack.tree.manifest import MANIFEST_NAME, Manifest, read_manifest
 from sdkpack.tree.verify import Problem, Verdict, touched_files, verify_tree
 
@@ -27,6 +40,7 @@ class Outcome:
     host_libraries: list[str] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    left: list[Path] = field(default_factory=list)  # what a prune or an uninstall did not delete
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Status:
     generations: list[Generation]
     history: list[Event]
     requires_signer: bool
+    warnings: list[str] = field(default_factory=list)
 
 
 def edit_warnings(tree: Path, manifest: Manifest) -> list[str]:
@@ -55,24 +70,41 @@ def rollback(
         raise UsageError(f"cannot go back {steps} steps", "Give 1 or more.")
     with nullcontext() if dry_run else place.changing():
         current = place.current if to else place.require_current()
+        before = current.number if current else None
         done = place.recovered
         if to is None and current and done and done.action == "rollback":
             # The run that was cut off had switched already; this one must not go further back.
-            return Outcome("rollback", True, place.root, current.title, done.after, done.before)
-        target = _rollback_target(place, steps, to)
+            target = current
+            before = done.before
+        else:
+            target = _rollback_target(place, steps, to)
         tree = place.folder(target.number)
-        warnings = edit_warnings(tree, read_manifest(tree))
-        if target is not current and not dry_run:
+        if not target.has_its_manifest(tree):
+            raise IntegrityError(
+                f"generation {target.number} cannot be used: its manifest is lost or changed",
+                f"Install the bundle of {target.title} again, or name another with --to.",
+            )
+        place.warnings += edit_warnings(tree, read_manifest(tree))
+        if current and target.origin and current.components != target.components:
+            chosen = ", ".join(target.components) or "all"
+            place.warnings.append(
+                f"the choice of components is that of generation {target.number} again: {chosen}"
+            )
+        if not dry_run and target is current:
+            place.relink(current)
+            place.commit()
+        elif not dry_run:
+            place.require_writable(place.root)
             place.switch("rollback", target)
-        before = current.number if current else None
+        changed = target.number != before
         return Outcome(
             "rollback",
-            target is not current,
+            changed,
             place.root,
             target.title,
             target.number,
             before,
-            warnings=warnings,
+            warnings=place.warnings,
         )
 
 
@@ -109,16 +141,19 @@ def prune(prefix: Path | str, keep: int = 1, *, dry_run: bool = False) -> Outcom
     with nullcontext() if dry_run else place.changing():
         current = place.require_current()
         doomed = [item for item in place.kept if item not in (current, *_earlier(place)[:keep])]
+        left = []
         if not dry_run:
-            for item in doomed:
-                item.removed = True
-                place.record.history.append(Event("prune", item.number, None))
-            place.save()
-            place.refresh()
-            place.sweep()
-            for runtime in set(place.own.glob("runtime-*")) - {place.own / place.record.runtime}:
-                shutil.rmtree(runtime, ignore_errors=True)
-        left = [place.folder(item.number) for item in doomed if not dry_run]
+            place.record.history += (Event("prune", item.number, None) for item in doomed)
+            _remove_generations(place, doomed)
+            place.commit()
+            in_use = (place.record.runtime, runtime_of_sdkctl(place.root))
+            spare = [path for path in runtimes_in(place.own) if path.name not in in_use]
+            _remove_runtimes(place, spare)
+            removed = (item for item in place.record.generations if item.removed)
+            trees = (
+                place.folder(item.number) for item in removed if not _is_unfinished(place, item)
+            )
+            left = _name_remains(place, (*trees, *spare))
         return Outcome(
             action="prune",
             changed=bool(doomed),
@@ -126,50 +161,110 @@ def prune(prefix: Path | str, keep: int = 1, *, dry_run: bool = False) -> Outcom
             title=current.title,
             generation=current.number,
             removed=sorted(item.number for item in doomed),
-            warnings=[
-                f"{folder} stays: it holds files that are not ours"
-                for folder in left
-                if folder.exists()
-            ],
+            warnings=place.warnings,
+            left=left,
         )
 
 
+def _remove_generations(place: Prefix, doomed: Iterable[Generation]) -> bool:
+    """With those that an earlier run could not finish. False if some of our files remain."""
+    for item in doomed:
+        item.removed = True
+    try:
+        if place.record.sdk:
+            place.save()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # room is what the removal makes
+            raise
+    return place.sweep(item for item in place.record.generations if item.removed)
+
+
+def _is_unfinished(place: Prefix, item: Generation) -> bool:
+    tree = place.folder(item.number)
+    return not tree.is_symlink() and manifest_file(tree, item) is not None
+
+
+def _remove_runtimes(place: Prefix, runtimes: Iterable[Path]) -> None:
+    for runtime in runtimes:
+        try:
+            remove_runtime(runtime)
+        except OSError as error:
+            place.warn_of_clean_up(runtime, error)
+
+
+def _name_remains(place: Prefix, folders: Iterable[Path]) -> list[Path]:
+    left = []
+    for folder in folders:
+        left += [folder] if folder.is_symlink() and folder != place.root else remains_of(folder)
+    if left:
+        names = some(str(path.relative_to(place.root)) for path in left)
+        place.warnings.append(f"left in place, as they are not ours or were changed: {names}")
+    return left
+
+
 def uninstall(prefix: Path | str, *, dry_run: bool = False) -> Outcome:
-    """Remove what sdkpack put into the prefix, and the prefix itself if that was all."""
+    """Remove what sdkpack put into the prefix, and the prefix too if sdkpack made it.
+
+    While files of a generation cannot be removed, sdkctl stays, so that it can finish later.
+    """
     place = Prefix(prefix)
     place.require_ours()
     numbers = sorted(item.number for item in place.kept)
     if dry_run:
-        return Outcome("uninstall", True, place.root, removed=numbers)
+        return Outcome("uninstall", True, place.root, removed=numbers, warnings=place.warnings)
     with place.changing():
-        (place.root / "current").unlink(missing_ok=True)
-        for item in place.record.generations:
-            item.removed = True
-        place.save()
-        place.sweep()
-        modules = place.root / "modulefiles" / place.record.sdk
-        for name in (".modulerc", *(item.version for item in place.record.generations)):
-            (modules / name).unlink(missing_ok=True)
-        place.sdkctl.unlink(missing_ok=True)
-        for name in ("generations", "modulefiles", "bin"):
-            remove_empty_folders(place.root / name)
-        for runtime in place.own.glob("runtime-*"):
-            shutil.rmtree(runtime, ignore_errors=True)
-        for name in (place.signers.name, "modulerc", "prefix.json"):
+        made_root = bool(place.record.sdk) and not place.root_keeper.exists()
+        place.require_writable(place.root)
+        if linked_generation(place.root):
+            (place.root / "current").unlink()
+            sync_folder(place.root)
+        if not _remove_generations(place, place.record.generations):
+            place.commit()
+            return Outcome("uninstall", True, place.root, removed=numbers, warnings=place.warnings)
+        _remove_launchers(place)
+        _remove_runtimes(place, runtimes_in(place.own))
+        for name in (SPARE_NAME, RECORD_NAME, place.signers.name, place.root_keeper.name):
             (place.own / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        os.rmdir(place.root)
-    left = sorted(walk(place.root)) if place.root.exists() else []
-    warnings = [f"left in place, as they are not ours: {some(left)}"] if left else []
-    return Outcome("uninstall", True, place.root, removed=numbers, warnings=warnings)
+    if made_root:
+        with suppress(OSError):
+            os.rmdir(place.root)
+    sync_folder(nearest_existing(place.own))
+    left = _name_remains(place, [place.root])
+    return Outcome(
+        "uninstall", True, place.root, removed=numbers, warnings=place.warnings, left=left
+    )
+
+
+def _remove_launchers(place: Prefix) -> None:
+    root = place.root
+    try:
+        if place.record.sdk:
+            write_modules(root, place.record.sdk, {}, "")
+        remove_if_empty(root / "modulefiles" / place.record.sdk)
+    except OSError as error:
+        place.warn_of_clean_up(root / "modulefiles", error)
+    try:
+        remove_drafts(root / "bin")
+        if runtime_of_sdkctl(root):
+            (root / "bin/sdkctl").unlink()
+    except OSError as error:
+        place.warn_of_clean_up(root / "bin/sdkctl", error)
+    for name in ("generations", "modulefiles", "bin"):
+        with suppress(OSError):
+            (root / name).rmdir()
 
 
 def status(prefix: Path | str) -> Status:
     place = Prefix(prefix)
     place.require_ours()
-    record = place.record
     return Status(
-        place.root, record.sdk, place.current, place.kept, record.history, place.signers.exists()
+        prefix=place.root,
+        sdk=place.record.sdk,
+        current=place.current,
+        generations=place.kept,
+        history=place.record.history,
+        requires_signer=place.signers.exists(),
+        warnings=place.warnings,
     )
 
 
@@ -180,17 +275,37 @@ def trust(prefix: Path | str, signers: Path | str | None) -> None:
     with place.changing():
         if signers is None:
             place.signers.unlink(missing_ok=True)
+            sync_folder(place.own)
         else:
             replace_file(place.signers, read_signers(Path(signers)))
 
 
 def verify_prefix(prefix: Path | str) -> Verdict:
-    """Check the current tree, and its manifest against the hash recorded at install time."""
+    """Check the current tree, its manifest against the record, and the prefix's own files."""
     place = Prefix(prefix)
     current = place.require_current()
     tree = place.folder(current.number)
-    if not current.has_its_manifest(tree):
-        return Verdict(
-            1, [Problem(MANIFEST_NAME, "changed", "it is not the one that was installed")]
-        )
-    return verify_tree(tree, read_manifest(tree))
+    if current.has_its_manifest(tree):
+        verdict = verify_tree(tree, read_manifest(tree))
+    else:
+        fault = Problem(MANIFEST_NAME, "changed", "it is not the one that was installed")
+        verdict = Verdict(1, [fault])
+    return dataclasses.replace(verdict, problems=verdict.problems + own_problems(place))
+
+
+def own_problems(place: Prefix) -> list[Problem]:
+    """What is wrong outside the generations."""
+    names = []
+    if place.record_fault:
+        names.append(f"{OWN_FOLDER}/{RECORD_NAME}")
+    if linked_generation(place.root) is None:
+        names.append("current")
+    if not has_sound_sdkctl(place.root):
+        names.append("bin/sdkctl")
+    runtime = f"{OWN_FOLDER}/{place.record.runtime or 'runtime'}"
+    names += (f"{runtime}/{path}" for path in damaged_files(place.root / runtime))
+    advice = "of the prefix; installing the bundle again puts it right"
+    return [
+        Problem(name, "changed" if os.path.lexists(place.root / name) else "missing", advice)
+        for name in names
+    ]

@@ -1,4 +1,4 @@
-"""An installed prefix: its generations, its record, and the switch between generations.
+"""An installed prefix: its generations, and the switch between them.
 
     current -> generations/N     the one thing that says which tree is in use
     generations/N/               a tree; never changed once it has this name
@@ -9,117 +9,84 @@ Every link is relative, so a prefix can move. A switch is written to the record 
 first; whoever next holds the lock reads `current` to learn whether it happened.
 """
 
-import dataclasses
+import errno
 import os
-import shutil
-from collections.abc import Iterator
+import re
+import shlex
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 
-from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some
-from sdkpack.base.files import (
-    hash_file,
+from sdkpack.base.errors import SdkpackError, UsageError, some
+from sdkpack.base.files import remove_drafts, replace_file, set_aside
+from sdkpack.base.folders import (
+    ensure_folder,
+    has_access,
+    make_folder,
     nearest_existing,
-    remove_empty_folders,
-    replace_file,
+    remove_work,
     sync_folder,
     tidying_new_folders,
-    walk,
 )
+from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.locks import locked
-from sdkpack.base.records import from_plain
-from sdkpack.base.text import dump_json, parse_json, read_limited
-from sdkpack.tree.activation.variables import modulefile_path
-from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, read_manifest
+from sdkpack.installer.launchers import link_current, linked_generation, write_modules, write_sdkctl
+from sdkpack.installer.record import (
+    RECORD_NAME,
+    SPARE_NAME,
+    Event,
+    Generation,
+    load_record,
+    save_record,
+)
+from sdkpack.installer.removal import manifest_file, remove_tree
+from sdkpack.installer.survey import OWN_FOLDER, SIGNERS_NAME, is_prefix, numbers_on_disk, survey
 
-FORMAT = 1
-OWN_FOLDER = ".sdkpack"
-_SDKCTL = """\
-#!/bin/sh
-# Manages the prefix that it lies in. Written by sdkpack.
-self=$0
-if [ -L "$self" ]; then self=$(readlink -f -- "$self"); fi
-case $self in */*) ;; *) self=./$self ;; esac
-prefix=$(CDPATH= cd -P -- "${{self%/*}}/.." && pwd -P) || exit 1
-exec "$prefix/.sdkpack/{runtime}/bin/python" -I -S -B -m sdkpack.installer prefix "$prefix" "$@"
-"""
-
-
-@dataclass
-class Generation:
-    number: int
-    title: str
-    version: str
-    versions: dict[str, str]  # of each component
-    build_number: int
-    manifest: str  # the hash of its own manifest
-    origin: str  # the hash of its bundle's manifest; another if components were chosen
-    components: list[str]  # as chosen; empty for all
-    previous: int | None  # where a rollback leads
-    removed: bool = False
-
-    def has_its_manifest(self, tree: Path) -> bool:
-        with suppress(OSError):
-            return hash_file(tree / MANIFEST_NAME) == self.manifest
-        return False
-
-
-@dataclass
-class Event:
-    action: str
-    before: int | None
-    after: int | None
-    time: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
-
-
-@dataclass
-class PrefixRecord:
-    sdk: str = ""
-    runtime: str = ""  # the folder that sdkctl runs from
-    runtime_release: str = ""
-    generations: list[Generation] = field(default_factory=list)
-    history: list[Event] = field(default_factory=list)
-    pending: Event | None = None
+# Running again would meet these again, so they must not stop a change that is otherwise done.
+_LASTING = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.ENOTDIR)
 
 
 class Prefix:
     def __init__(self, root: Path | str) -> None:
         self.root = Path(os.path.abspath(root))
         self.own = self.root / OWN_FOLDER
-        self.work = self.own / "work"
-        self.signers = self.own / "allowed_signers"
-        self.sdkctl = self.root / "bin/sdkctl"
-        self.record = self._load()
-        self.recovered: Event | None = None  # the interrupted switch that this run completed
+        self.signers = self.own / SIGNERS_NAME
+        self.root_keeper = self.own / "keep-prefix"  # the folder was there before sdkpack
+        self.recovered: Event | None = None  # the interrupted switch that this run completes
+        self._root_existed = self.root.exists()
+        self._read()
 
-    def _load(self) -> PrefixRecord:
-        path = self.own / "prefix.json"
-        if not path.exists():
-            return PrefixRecord()
-        document = parse_json(read_limited(path, MAX_MANIFEST_BYTES), FORMAT, path)
-        del document["format"]
-        try:
-            if absent := {"generations", "history", "pending"} - document.keys():
-                raise ValueError(f"it lacks {', '.join(sorted(absent))}")
-            return from_plain(PrefixRecord, document)
-        except ValueError as error:
-            raise IntegrityError(
-                f"{path} is damaged: {error}", "Install to a new prefix."
-            ) from error
+    def _read(self) -> None:
+        self.record, self.record_fault = survey(self.root)
+        self.warnings = [self.record_fault] if self.record_fault else []
+        if self.record_fault and not self.own.is_dir():
+            self.warnings.append(
+                f"{self.own} was lost; a signer must be required again, if one was"
+            )
+        self._is_new = not self.record.sdk
 
     def save(self) -> None:
-        replace_file(
-            self.own / "prefix.json",
-            dump_json({"format": FORMAT, **dataclasses.asdict(self.record)}),
-        )
+        path = self.own / RECORD_NAME
+        if self._is_new and self._root_existed:
+            replace_file(self.root_keeper, b"")
+        self._is_new = False
+        # With no spare copy, a damaged record is all that tells of the history.
+        is_rebuilt = self.record_fault and not (self.own / SPARE_NAME).exists()
+        if is_rebuilt and path.exists() and load_record(path) is None:
+            self.warnings.append(f"{path} is kept as {set_aside(path, 'damaged').name}")
+        save_record(self.record, self.own)
 
     def folder(self, number: int) -> Path:
         return self.root / f"generations/{number}"
 
     def generation(self, number: int | None) -> Generation | None:
         return next((item for item in self.record.generations if item.number == number), None)
+
+    @property
+    def next_number(self) -> int:
+        recorded = (item.number for item in self.record.generations)
+        return max((*recorded, *numbers_on_disk(self.root)), default=0) + 1
 
     @property
     def kept(self) -> list[Generation]:
@@ -129,20 +96,21 @@ class Prefix:
 
     @property
     def current(self) -> Generation | None:
-        with suppress(OSError, ValueError):
-            return self.generation(
-                int(os.path.basename(os.readlink(self.root / "current").rstrip("/")))
-            )
-        return None
+        """Where `current` leads or, if that link is lost, where it last led."""
+        last = next((event.after for event in reversed(self.record.history) if event.after), None)
+        item = self.generation(linked_generation(self.root) or last)
+        return item if item and not item.removed else None
 
     def require_ours(self) -> None:
-        if not self.own.is_dir():
+        if not is_prefix(self.root):
             raise UsageError(f"{self.root} is not an sdkpack prefix", "Check --prefix.")
 
     def require_current(self) -> Generation:
         self.require_ours()
         if (current := self.current) is None:
-            raise SdkpackError(f"nothing is installed in {self.root}", "Install a bundle.")
+            kept = some(str(item.number) for item in self.kept)
+            other = f", or choose a generation ({kept}) with `rollback --to N`" if self.kept else ""
+            raise SdkpackError(f"nothing is installed in {self.root}", f"Install a bundle{other}.")
         return current
 
     def refuse_foreign(self, sdk: str) -> None:
@@ -152,107 +120,148 @@ class Prefix:
         if not nearest_existing(self.root).is_dir():
             raise SdkpackError(f"{nearest_existing(self.root)} is not a folder", hint)
         names = sorted(os.listdir(self.root)) if self.root.exists() else []
-        others = [n for n in names if n != "lost+found" and not n.startswith(OWN_FOLDER)]
-        if others and not self.own.is_dir():
+        others = [n for n in names if not is_leftover(n) and not n.startswith(OWN_FOLDER)]
+        # An uninstall leaves users' files where they were, among the generations.
+        if others and not is_prefix(self.root) and not numbers_on_disk(self.root):
             raise SdkpackError(
                 f"{self.root} is not empty and not ours: it holds {some(others, 3)}", hint
             )
 
+    def require_writable(self, *folders: Path) -> None:
+        for folder in dict.fromkeys(map(nearest_existing, folders)):
+            if not has_access(folder, os.W_OK | os.X_OK):
+                raise SdkpackError(
+                    f"cannot change {self.root}: this user cannot write to {folder}",
+                    f"Run this as its owner (user {folder.stat().st_uid}), on a host that mounts "
+                    f"it for writing, or open it with `chmod ug+w {shlex.quote(str(folder))}`.",
+                )
+
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """Holds the lock, with any interrupted change put right. Makes the prefix if need be."""
+        """Holds the lock, and makes the prefix if need be. The caller ends with `commit`.
+
+        It needs no free space, so that a full disk can be pruned.
+        """
+        self.require_writable(self.own)
         with (
             tidying_new_folders(self.own, since=self.root),
-            locked(self.own / "lock", make_folder=True),
+            locked(self.own / "lock", with_folder=True),
         ):
-            self.record = self._load()
-            self._recover()
+            earlier = self.warnings
+            self._read()
+            self.warnings = earlier if self.record_fault else []
+            self._clear_work()
+            self._settle()
             try:
                 yield
             except BaseException:
-                with suppress(OSError, SdkpackError):
-                    self.record = self._load()
-                    self._recover()
+                with suppress(OSError, SdkpackError):  # give back the room of an unused tree
+                    self._read()
+                    self._settle()
                 raise
+            finally:
+                self._clear_work()
+
+    def _clear_work(self) -> None:
+        for folder in (self.root, self.own):
+            remove_drafts(folder)
+        for path in self.own.glob("*"):
+            if re.fullmatch(r"work(-\d+)?", path.name):
+                remove_work(path)
+            elif path.name == ".link.part":  # of sdkpack 0.1
+                with suppress(OSError):
+                    path.unlink()
+
+    def new_work_folder(self) -> Path:
+        names = (self.own / ("work" if number == 1 else f"work-{number}") for number in count(1))
+        work = next(name for name in names if not os.path.lexists(name))
+        if work.name != "work":
+            self.warnings.append(
+                f"this user cannot clear {self.own}/work, which an earlier run left"
+            )
+        make_folder(work)
+        return work
+
+    def _settle(self) -> None:
+        """Learn how an interrupted switch ended."""
+        event, self.record.pending = self.record.pending, None
+        if event is None or (target := self.generation(event.after)) is None:
+            return
+        if linked_generation(self.root) == target.number:
+            self.recovered = event
+            self.record.history.append(event)
+        elif event.action != "rollback" and target.origin:
+            target.removed = True
+            self.sweep([target])
+            if not os.path.lexists(self.folder(target.number)):
+                self.record.generations.remove(target)
 
     def switch(self, action: str, target: Generation, tree: Path | None = None) -> None:
         """Make `target` current. `tree` is its finished folder, if it is new."""
         current = self.current
-        self.record.pending = Event(action, current.number if current else None, target.number)
+        event = Event(action, current.number if current else None, target.number)
+        self.record.pending = event
         if tree:
             self.record.generations.append(target)
         self.save()
         if tree:
-            (self.root / "generations").mkdir(exist_ok=True)
+            ensure_folder(self.root / "generations")
             tree.rename(self.folder(target.number))
             sync_folder(self.root / "generations")
-        self._link(self.root / "current", f"generations/{target.number}")
-        sync_folder(self.root)
-        self._settle(self.record.pending)
-
-    def _recover(self) -> None:
-        shutil.rmtree(self.work, ignore_errors=True)
-        for draft in (*self.own.glob(".*.part"), *self.root.glob("bin/.sdkctl.*.part")):
-            draft.unlink()
-        if (event := self.record.pending) is not None:
-            current = self.current
-            target = self.generation(event.after)
-            if current and current is target:
-                self.recovered = event
-                self._settle(event)
-            else:
-                if target and all(past.after != target.number for past in self.record.history):
-                    shutil.rmtree(self.folder(target.number), ignore_errors=True)
-                    self.record.generations.remove(target)
-                self.record.pending = None
-                self.save()
-        self.sweep()
-
-    def _settle(self, event: Event) -> None:
-        self.refresh()
+        self.warnings += link_current(self.root, target.number)
         self.record.history.append(event)
         self.record.pending = None
-        self.save()
+        self.commit()
 
-    def refresh(self) -> None:
-        """Bring sdkctl and the modulefiles in line with the record."""
+    def relink(self, current: Generation) -> bool:
+        """Put back `current` if it is lost, and say whether it was."""
+        if is_lost := linked_generation(self.root) is None:
+            self.require_writable(self.root)
+            self.warnings += link_current(self.root, current.number)
+            self.warnings.append(f"{self.root}/current was lost, and is put back")
+        return is_lost
+
+    def commit(self) -> None:
+        """Bring sdkctl and the modulefiles into line with the record, and save it."""
         current = self.current
-        sdk = self.record.sdk
-        script = _SDKCTL.format(runtime=self.record.runtime).encode()
-        if not self.sdkctl.is_file() or self.sdkctl.read_bytes() != script:
-            self.sdkctl.parent.mkdir(exist_ok=True)
-            replace_file(self.sdkctl, script, 0o755)
         # One module for each version: its newest generation, or the current one.
-        modules = {g.version: g for g in (*reversed(self.kept), *filter(None, [current]))}
-        folder = self.root / "modulefiles" / sdk
-        folder.mkdir(parents=True, exist_ok=True)
-        for version, item in modules.items():
-            self._link(
-                folder / version, f"../../generations/{item.number}/{modulefile_path(sdk, version)}"
+        modules = {g.version: g.number for g in (*reversed(self.kept), *filter(None, [current]))}
+        default = current.version if current else ""
+        if self.record.runtime:
+            with self._updating("bin/sdkctl"):
+                self.warnings += write_sdkctl(self.root, self.record.runtime)
+        if self.record.sdk:
+            with self._updating("modulefiles"):
+                self.warnings += write_modules(self.root, self.record.sdk, modules, default)
+            self.save()
+
+    @contextmanager
+    def _updating(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in _LASTING:
+                raise
+            self.warnings.append(
+                f"{self.root / name} is out of date: {error.filename}: {error.strerror}; "
+                "put that right and install the bundle again"
             )
-        for version in {g.version for g in self.record.generations} - modules.keys():
-            (folder / version).unlink(missing_ok=True)
-        if current:
-            default = f"#%Module1.0\nmodule-version {sdk}/{current.version} default\n"
-            replace_file(self.own / "modulerc", default.encode())
-            (self.own / "modulerc").replace(folder / ".modulerc")
 
-    def sweep(self) -> None:
-        """Delete our files from the generations that are marked as removed. Others' files stay."""
-        for item in self.record.generations:
-            folder = self.folder(item.number)
-            if not item.removed or not folder.is_dir():
-                continue
-            if (folder / MANIFEST_NAME).exists():
-                ours = read_manifest(folder).by_path
-                # walk follows no link, so one that a user put in place of a folder leads nowhere.
-                for path in [path for path in walk(folder) if path in ours]:
-                    (folder / path).unlink()
-                (folder / MANIFEST_NAME).unlink()
-            remove_empty_folders(folder)
+    def sweep(self, items: Iterable[Generation]) -> bool:
+        """Delete our files from these generations. False if some of them could not go."""
+        is_done = True
+        # One whose manifest is damaged goes first, while a twin still has a sound copy.
+        for item in sorted(items, key=lambda g: bool(manifest_file(self.folder(g.number), g))):
+            twins = (g.number for g in self.record.generations if g.manifest == item.manifest)
+            try:
+                remove_tree(self.folder(item.number), item, map(self.folder, twins))
+            except OSError as error:
+                self.warn_of_clean_up(self.folder(item.number), error)
+                is_done = False
+        return is_done
 
-    def _link(self, path: Path, target: str) -> None:
-        if not path.is_symlink() or os.readlink(path) != target:
-            draft = self.own / ".link.part"
-            draft.symlink_to(target)
-            draft.replace(path)
+    def warn_of_clean_up(self, path: Path, error: OSError) -> None:
+        self.warnings.append(
+            f"{path} could not be removed: {error.filename}: {error.strerror}; "
+            "have its owner make it writable, then prune or uninstall again"
+        )

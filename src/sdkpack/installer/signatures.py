@@ -1,8 +1,10 @@
 """Signatures, made and checked by OpenSSH's `ssh-keygen -Y`. FILE.sig lies beside FILE."""
 
+import difflib
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,18 +16,24 @@ NAMESPACE = "sdkpack"
 _KEY_TYPES = ("ssh-", "ecdsa-", "sk-")
 _MAX_SIGNERS_BYTES = 1 << 20
 
+Vet = Callable[[Path, BinaryIO], None]  # refuses a file that is not to be trusted
 
-def _ssh_keygen(
-    arguments: list[str], stdin: BinaryIO | None = None
-) -> subprocess.CompletedProcess[bytes]:
+
+def _program() -> str:
     program = shutil.which("ssh-keygen")
     if program is None:
         raise SdkpackError(
             "signatures need ssh-keygen, which is not on PATH", "Install OpenSSH 8.2 or newer."
         )
+    return program
+
+
+def _ssh_keygen(
+    arguments: list[str], stdin: BinaryIO | None = None
+) -> subprocess.CompletedProcess[bytes]:
     # With no terminal and no helper, a key's passphrase fails instead of prompting.
     return subprocess.run(
-        [program, "-Y", *arguments],
+        [_program(), "-Y", *arguments],
         stdin=stdin or subprocess.DEVNULL,
         capture_output=True,
         start_new_session=True,
@@ -64,24 +72,49 @@ def read_signers(path: Path) -> bytes:
 def check_signature(path: Path, stream: BinaryIO, signers: Path) -> None:
     """`stream` is `path`, opened without a buffer."""
     signature = path.absolute().with_name(path.name + ".sig")
+    if signature.is_file():
+        fault = _fault_of(signature, stream, signers)
+    elif all(_fault_of(other, stream, signers) for other in _signatures_beside(signature)):
+        _program()  # without it, no signature would help
+        fault = "has no signature, and one is required"
+    else:
+        return
+    if fault:
+        raise IntegrityError(
+            f"{path} {fault}",
+            "Get a bundle that an allowed key has signed, with its .sig file beside it.",
+        )
+
+
+def _signatures_beside(wanted: Path) -> list[Path]:
+    """Media rename files. The nearest name comes first, as each try reads the whole volume."""
+
+    def likeness(path: Path) -> float:
+        return difflib.SequenceMatcher(None, path.name.lower(), wanted.name.lower()).ratio()
+
+    found = (path for path in wanted.parent.glob("*.[sS][iI][gG]*") if path.is_file())
+    return sorted(found, key=likeness, reverse=True)
+
+
+def _fault_of(signature: Path, stream: BinaryIO, signers: Path) -> str:
     common = ["-s", str(signature), "-f", str(signers.absolute())]
     found = _ssh_keygen(["find-principals", *common])
-    hint = "Get a bundle that an allowed key has signed, with its .sig file beside it."
-    if not signature.is_file():
-        raise IntegrityError(f"{path} has no signature, and this prefix requires one", hint)
     if found.returncode or not found.stdout.strip():
-        raise IntegrityError(f"{path} is not signed by a key that this prefix allows", hint)
+        return "is not signed by a key that is allowed"
     stream.seek(0)
     principal = os.fsdecode(found.stdout.splitlines()[0])
     done = _ssh_keygen(["verify", "-n", NAMESPACE, "-I", principal, *common], stream)
-    if done.returncode:
-        raise IntegrityError(f"{path} does not match its signature", hint)
+    return "does not match its signature" if done.returncode else ""
 
 
-def check_required_signers(path: Path, stream: BinaryIO, kept: Path, added: bytes | None) -> None:
-    """Against a prefix's allowed_signers file `kept`, if it exists, and the `added` signers."""
-    if kept.exists():
-        check_signature(path, stream, kept)
-    if added:
-        with scratch_file(added, kept) as signers:
-            check_signature(path, stream, signers)
+def required_signers(kept: Path | None, added: bytes | None) -> Vet:
+    """A check against a prefix's allowed_signers file, if it has one, and the `added` signers."""
+
+    def vet(path: Path, stream: BinaryIO) -> None:
+        if kept and os.path.lexists(kept):
+            check_signature(path, stream, kept)
+        if added:
+            with scratch_file(added, kept or path) as signers:
+                check_signature(path, stream, signers)
+
+    return vet

@@ -4,19 +4,19 @@ Each volume is a shell script of HEADER_BYTES, then its share of the stream. The
 variables say which share that is; docs/bundles.md describes them.
 """
 
+import codecs
 import hashlib
 import io
-import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from sdkpack.base.errors import IntegrityError, UsageError, check_format
-from sdkpack.base.streams import CHUNK, hash_chunks, read_chunks, read_head
+from sdkpack.base.errors import IntegrityError, SdkpackError
+from sdkpack.base.sniff import instead
+from sdkpack.base.streams import CHUNK, hash_chunks, read_chunks, read_head, read_span
 from sdkpack.base.threads import in_parallel
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ MAX_VOLUMES = 999
 # The first lines check the rest of the header, and so are not part of its hash.
 GUARD_LINES = 3
 COPY_AGAIN = "Copy it again, in binary mode."
+_KINDS = ("bundle", "patch")
 _NUMBERED = re.compile(r"(.*\.)\d{3}-of-\d{3}(.*)", re.IGNORECASE | re.DOTALL)
 
 
@@ -54,7 +55,7 @@ def volume_name(stem: str, number: int, count: int) -> str:
 
 def is_bundle(path: Path) -> bool:
     head = read_head(path, 1024)
-    return head.startswith(b"#!") and b"sdkpack bundle" in head
+    return head.removeprefix(codecs.BOM_UTF8).startswith(b"#!") and b"sdkpack bundle" in head
 
 
 def header_hash(script: bytes) -> str:
@@ -69,18 +70,26 @@ def header_variables(script: bytes) -> dict[str, str]:
 def parse_header(script: bytes, origin: object) -> VolumeHeader:
     if script.partition(b"\n")[0].endswith(b"\r"):
         raise IntegrityError(f"{origin} is altered: its line ends became CRLF", COPY_AGAIN)
+    if script.startswith(codecs.BOM_UTF8 + b"#!"):
+        raise IntegrityError(f"{origin} is altered: it was saved as text, with a BOM", COPY_AGAIN)
     if len(script) < HEADER_BYTES and script[:9] == b"#!/bin/sh"[: len(script)]:
         raise IntegrityError(
             f"{origin} is truncated in its header, at {len(script)} bytes", COPY_AGAIN
         )
     guard = script.split(b"\n")[:GUARD_LINES]
     if b"sdkpack bundle" not in script[:1024]:
-        raise IntegrityError(f"{origin} is not a bundle or a patch", "Check the path.")
+        raise IntegrityError(
+            f"{origin} is not a bundle or a patch{instead(script)}", "Check the path."
+        )
     if header_hash(script).encode() not in guard[-1]:
         raise IntegrityError(f"{origin} is altered: its header is damaged", COPY_AGAIN)
     values = header_variables(script)
     try:
-        check_format(int(values["format"]), FORMAT, origin)
+        if int(values["format"]) > FORMAT or values["kind"] not in _KINDS:
+            raise SdkpackError(
+                f"{origin} comes from a newer release of sdkpack, and needs its own installer",
+                "Check its signature, then run `sh FILE --prefix DIR`.",
+            )
         typed = {
             f.name: values[f.name] if f.type is str else int(values[f.name])
             for f in fields(VolumeHeader)
@@ -93,26 +102,30 @@ def parse_header(script: bytes, origin: object) -> VolumeHeader:
     return header
 
 
-class Volume:
-    """One open file. It stays open, so a rename cannot swap it between check and use."""
+class _MissingError(IntegrityError):
+    pass
 
-    def __init__(self, path: Path, cleanup: ExitStack) -> None:
-        if not path.is_file():
-            raise UsageError(f"{path} is not a file", "Check the path.")
+
+class Volume:
+    """One file. Without a `stream` it is opened for each read, as a set may have hundreds."""
+
+    def __init__(self, path: Path, stream: BinaryIO | None = None) -> None:
         self.path = path
-        self.stream: BinaryIO = cleanup.enter_context(path.open("rb", buffering=0))
+        self._stream = stream
         self._lock = threading.Lock()
         self.header = parse_header(self.read_at(0, HEADER_BYTES), path)
 
     def read_at(self, offset: int, size: int) -> bytes:
+        if self._stream is None:
+            return b"".join(read_span(self.path, offset, size))
         with self._lock:
-            self.stream.seek(offset)
-            return self.stream.read(size)
+            self._stream.seek(offset)
+            return self._stream.read(size)
 
     def check(self) -> None:
         """Refuses a volume of the wrong size or, if it is one of several, the wrong hash."""
         header = self.header
-        size = os.fstat(self.stream.fileno()).st_size
+        size = self.path.stat().st_size
         expected = HEADER_BYTES + header.body_size(header.volume)
         if size != expected:
             state = "truncated" if size < expected else "altered"
@@ -124,32 +137,28 @@ class Volume:
 
 
 class VolumeSet:
-    """All the volumes that belong with `given`, each checked. One error names every bad one."""
+    """All the volumes that belong with `given`, each checked. One error names every bad one.
 
-    def __init__(self, given: Volume, folders: Sequence[Path], cleanup: ExitStack) -> None:
+    A volume is sought by its name and then, since media rename files, by its header.
+    """
+
+    def __init__(self, given: Volume, folders: Sequence[Path]) -> None:
         self.header = given.header
+        self._given = given
+        self._folders = [given.path.parent, *folders]
         self._volumes: dict[int, Volume] = {}
-
-        def admit(number: int) -> IntegrityError | None:
-            try:
-                volume = (
-                    given
-                    if self.header.volumes == 1
-                    else self._open(given, number, folders, cleanup)
-                )
-                volume.check()
-            except IntegrityError as error:
-                return error
-            self._volumes[number] = volume
-            return None
-
-        problems = list(filter(None, in_parallel(admit, range(1, self.header.volumes + 1))))
-        if problems and self.header.volumes == 1:
-            raise problems[0]
-        if problems:
+        numbers = range(1, self.header.volumes + 1)
+        problems = dict(zip(numbers, in_parallel(self._admit_by_name, numbers), strict=True))
+        if self.header.volumes == 1 and problems[1]:
+            raise problems[1]
+        if len(self._volumes) < len(numbers):
+            self._admit_by_header(problems)
+        if left := [
+            error.message for n, error in problems.items() if error and n not in self._volumes
+        ]:
             raise IntegrityError(
-                f"{len(problems)} of {self.header.volumes} volumes cannot be used:"
-                + "".join(f"\n  {problem.message}" for problem in problems),
+                f"{len(left)} of {self.header.volumes} volumes cannot be used:"
+                + "".join(f"\n  {message}" for message in left),
                 "Copy those again; a rebuild gives the same bytes. --volumes adds a folder.",
             )
 
@@ -157,23 +166,49 @@ class VolumeSet:
     def paths(self) -> list[Path]:
         return [self._volumes[number].path for number in sorted(self._volumes)]
 
-    def _open(
-        self, given: Volume, number: int, folders: Sequence[Path], cleanup: ExitStack
-    ) -> Volume:
-        ours = self.header
-        named = _NUMBERED.fullmatch(given.path.name)
-        stem, suffix = named.groups() if named else (given.path.stem + ".", ".sh")
-        name = f"{stem}{number:03}-of-{ours.volumes:03}{suffix}"
-        candidates = (folder / name for folder in (given.path.parent, *folders))
-        if (path := next(filter(Path.is_file, candidates), None)) is None:
-            raise IntegrityError(f"{name} is missing")
-        volume = Volume(path, cleanup)
+    def _name_of(self, number: int) -> str:
+        named = _NUMBERED.fullmatch(self._given.path.name)
+        if not named:
+            return f"volume {number}"
+        return f"{named[1]}{number:03}-of-{self.header.volumes:03}{named[2]}"
+
+    def _belongs(self, volume: Volume) -> bool:
         theirs = volume.header
-        if (theirs.index_sha256, theirs.share) != (ours.index_sha256, ours.share):
-            raise IntegrityError(f"{path} is foreign: it belongs to another set")
-        if theirs.volume != number:
-            raise IntegrityError(f"{path} is misnamed: it holds volume {theirs.volume}")
-        return volume
+        return (theirs.index_sha256, theirs.share) == (self.header.index_sha256, self.header.share)
+
+    def _admit_by_name(self, number: int) -> IntegrityError | None:
+        name = self._name_of(number)
+        path = next(filter(Path.is_file, (folder / name for folder in self._folders)), None)
+        try:
+            if number == self.header.volume:
+                volume = self._given
+            elif path is None:
+                raise _MissingError(f"{name} is missing")
+            else:
+                volume = Volume(path)
+            if not self._belongs(volume):
+                raise IntegrityError(f"{path} is foreign: it belongs to another set")
+            if volume.header.volume != number:
+                raise IntegrityError(f"{path} is misnamed: it holds volume {volume.header.volume}")
+            volume.check()
+        except IntegrityError as error:
+            return error
+        self._volumes[number] = volume
+        return None
+
+    def _admit_by_header(self, problems: dict[int, IntegrityError | None]) -> None:
+        for path in (path for folder in self._folders for path in sorted(folder.glob("*"))):
+            try:
+                volume = Volume(path) if is_bundle(path) else None
+            except (SdkpackError, OSError):
+                continue
+            if volume and self._belongs(volume) and volume.header.volume not in self._volumes:
+                try:
+                    volume.check()
+                    self._volumes[volume.header.volume] = volume
+                except IntegrityError as error:
+                    if isinstance(problems[volume.header.volume], _MissingError):
+                        problems[volume.header.volume] = error
 
     def read_at(self, offset: int, size: int) -> bytes:
         pieces = []

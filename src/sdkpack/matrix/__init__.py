@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sdkpack import plugins
-from sdkpack.base.console import as_failure
+from sdkpack.base.errors import as_failure
 from sdkpack.base.workspace import workspace
 from sdkpack.matrix.requests import expand
 from sdkpack.model import Executor, Reporter, Request, SdkpackError

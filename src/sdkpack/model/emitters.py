@@ -1,6 +1,5 @@
 """What every output format is: a sink that leaves finished files in the work folder."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdkpack.base.files import hash_file
+from sdkpack.base.folders import set_mode, sync_file
 from sdkpack.model.lock import Lock
 from sdkpack.model.members import Sink, Write
 from sdkpack.model.plan import Artifact, Plan
@@ -94,9 +94,8 @@ class Emitter(Sink):
 
 
 def stage_file(draft: Path, format_name: str, name: str, sha256: str = "") -> Staged:
-    with draft.open("rb+") as stream:
-        os.fsync(stream.fileno())
-    draft.chmod(0o644)
+    set_mode(draft, 0o644)
+    sync_file(draft)  # now, while other files are still being compressed
     return Staged(
         draft, Artifact(format_name, Path(name), sha256 or hash_file(draft), draft.stat().st_size)
     )

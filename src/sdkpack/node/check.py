@@ -12,7 +12,7 @@ from sdkpack.base.paths import follow
 from sdkpack.base.threads import in_parallel
 from sdkpack.base.workspace import scratch_folder
 from sdkpack.installer.lifecycle import verify_prefix
-from sdkpack.installer.prefix import OWN_FOLDER
+from sdkpack.installer.survey import is_prefix
 from sdkpack.node import compilers
 from sdkpack.node.findings import Finding, Findings, State
 from sdkpack.node.installed import InstalledTree, NotTriedError
@@ -53,10 +53,11 @@ def check(path: Path | str, require_device: bool = False) -> Findings:
 
 
 def _files(tree: InstalledTree, path: Path) -> Finding:
-    is_prefix = (path / OWN_FOLDER).is_dir()
-    verdict = verify_prefix(path) if is_prefix else verify_tree(tree.root, tree.manifest)
+    verdict = verify_prefix(path) if is_prefix(path) else verify_tree(tree.root, tree.manifest)
     if bad := [f"{p.path} is {p.state}" for p in verdict.problems if p.state != "extra"]:
-        return Finding(FILES, "failed", some(bad, 5), "Install again, or `verify --repair BUNDLE`.")
+        return Finding(
+            FILES, "failed", some(bad, 5), "Run `verify --repair BUNDLE`, or unpack again."
+        )
     return Finding(FILES, "ok", f"all {verdict.checked} are as packaged")
 
 

@@ -6,14 +6,11 @@ python -m sdkpack.installer prefix DIR COMMAND [OPTIONS]
 
 import argparse
 from importlib import import_module
-from pathlib import Path
 
 from sdkpack.base.console import Parser, add_common_options, run_guarded
-from sdkpack.installer.bundle import verify_bundle
 from sdkpack.installer.commands import install_command
 from sdkpack.installer.options import PREFIX_COMMANDS, add_prefix_arguments, add_repair
 from sdkpack.node.options import NODE_COMMANDS, add_node_arguments
-from sdkpack.tree.commands import report_verdict
 from sdkpack.tree.options import add_tree_arguments
 
 _VERIFY_COMMAND = {"verify": "name each changed, missing or extra file"}
@@ -37,10 +34,8 @@ def _run_bundle(file: str, arguments: list[str]) -> int:
     add_common_options(parser)
     parser.add_argument("--prefix")
     parser.add_argument("--verify", action="store_true")
-    options = parser.parse_args([*arguments, "--", file])
-    if options.verify:
-        return report_verdict(verify_bundle(Path(file), options.volumes), file, options.json)
-    return install_command(options)
+    parser.add_argument("--repair", action="store_true")
+    return install_command(parser.parse_args([*arguments, "--", file]))
 
 
 def _run_sdkctl(prefix: str, arguments: list[str]) -> int:

@@ -12,7 +12,7 @@ import msgspec
 
 from sdkpack.archives import members_of, within_limits
 from sdkpack.base.errors import errors_about
-from sdkpack.base.files import walk
+from sdkpack.base.folders import walk
 from sdkpack.base.paths import clean_path, follow
 from sdkpack.base.workspace import workspace
 from sdkpack.model import (

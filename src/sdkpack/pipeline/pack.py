@@ -1,6 +1,5 @@
 """Lay out and emit: from a build's inputs to its artifacts, which are not visible yet."""
 
-import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sdkpack.base.files import explain_full_disk, require_space
+from sdkpack.base.folders import make_folder, remove_work
 from sdkpack.model import Job, Plan, Reporter, SdkpackError, Staged
 from sdkpack.model.emitters import ChangedError
 from sdkpack.pipeline.ascend.signatures import check_vendor_signatures
@@ -44,7 +44,7 @@ def pack(task: Task, inputs: Inputs, work: Path, site: Site) -> list[Staged]:
         require_space(task.out, space.least)
         try:
             with explain_full_disk(task.out, space.usual), ExitStack() as cleanup:
-                attempt.mkdir()
+                make_folder(attempt)
                 job = Job(plan, attempt, site.settings.jobs, cleanup, task.runtime, kept=kept)
                 staged, listings = _lay_out_and_emit(job, inputs, known, reporter)
             break
@@ -55,7 +55,7 @@ def pack(task: Task, inputs: Inputs, work: Path, site: Site) -> list[Staged]:
             if not inputs.were_read_early:
                 raise
             why = f"Starting again from the whole files ({error})"
-        shutil.rmtree(attempt, ignore_errors=True)
+        remove_work(attempt)
         inputs.wait()
         reporter.note(why)
     if kept:

@@ -68,7 +68,7 @@ def finished(task: Task, site: Site) -> Build | None:
         return None
     lock_path = Path(memo["lock"])
     files = [Artifact(**row | {"path": Path(row["path"])}) for row in memo["files"]]
-    index_packages(files, task.out)
+    index_packages(files, task.out, site.reporter)
     return Build(read_lock(lock_path), lock_path, files, reused=True, skipped=task.skipped)
 
 

@@ -1,6 +1,5 @@
 """Trying an artifact: in a clean container, or right after its build."""
 
-import io
 import socket
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,8 +16,8 @@ from sdkpack.base.errors import errors_about
 from sdkpack.base.host import host_platform
 from sdkpack.base.workspace import workspace
 from sdkpack.images.engine import Container, ContainerOptions, Engine, Mount
-from sdkpack.installer.bundle import unpack_runtime
 from sdkpack.installer.install import install
+from sdkpack.installer.runtimes import unpack_runtime
 from sdkpack.model import Manifest, UsageError
 from sdkpack.node.check import check
 from sdkpack.node.findings import Finding, Findings
@@ -108,7 +107,7 @@ def _mounted(path: Path, site: Site) -> Iterator[_Mounted]:
         manifest = read_manifest(root)
         blobs = runtime_for(site.catalog, manifest.platform)
         runtime = prepare_runtime(blobs, manifest.platform, site)
-        unpack_runtime(io.BytesIO(packed_runtime(runtime)), work / "runtime")
+        unpack_runtime(packed_runtime(runtime), work / "runtime")
         mounts = [Mount(root, "/sdkpack/tree"), Mount(work / "runtime", "/sdkpack/runtime")]
         yield _Mounted(manifest, mounts)
 

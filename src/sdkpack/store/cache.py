@@ -23,6 +23,7 @@ from pathlib import Path
 
 from sdkpack.base.errors import IntegrityError, SdkpackError, check_format
 from sdkpack.base.files import explain_full_disk, replace_file, require_space
+from sdkpack.base.folders import ensure_own_folder, set_mode, sync_file, sync_folder
 from sdkpack.base.locks import locked, try_lock
 from sdkpack.base.streams import hash_chunks, read_chunks, tapped
 from sdkpack.model import Blob
@@ -107,10 +108,10 @@ class Cache:
 
     def admit(self, finished: Path, sha256: str) -> Cached:
         """Move in a file that the caller has hashed."""
-        with finished.open("rb+") as stream:
-            os.fsync(stream.fileno())
-        finished.chmod(0o644)
+        set_mode(finished, 0o644)
+        sync_file(finished)
         path = finished.replace(self._folder("blobs") / sha256)
+        sync_folder(path.parent)
         return Cached(sha256, path, path.stat().st_size)
 
     def copy_in(self, source: Path, sha256: str) -> Cached:
@@ -192,11 +193,11 @@ class Cache:
         folder = self.root / name
         try:
             if not folder.is_dir():
-                self.root.mkdir(parents=True, exist_ok=True)
+                ensure_own_folder(self.root)
                 # Renamed into place, so that nobody meets it before it has its permissions.
                 draft = self.root / f".{name}.{secrets.token_hex(6)}"
                 draft.mkdir()
-                draft.chmod(stat.S_IMODE(self.root.stat().st_mode))
+                set_mode(draft, stat.S_IMODE(self.root.stat().st_mode))
                 try:
                     if not folder.is_dir():
                         draft.rename(folder)
@@ -205,6 +206,7 @@ class Cache:
                         raise
                 with suppress(FileNotFoundError):
                     draft.rmdir()
+                sync_folder(self.root)
             self._mark_format()
         except OSError as error:
             raise SdkpackError(

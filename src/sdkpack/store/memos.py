@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sdkpack.base.files import hash_file, walk
+from sdkpack.base.files import hash_file
+from sdkpack.base.folders import walk
 from sdkpack.store.cache import Cache
 
 

@@ -5,8 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sdkpack.base.errors import IntegrityError
+from sdkpack.base.errors import IntegrityError, as_failure
 from sdkpack.base.files import hash_file, replace_file
+from sdkpack.base.folders import ensure_folder
+from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.threads import in_parallel
 from sdkpack.tree.packages import read_info
 from sdkpack.tree.repodata import (
@@ -45,29 +47,55 @@ class _LockedFolder:
 
 def index_channel(
     channel: Path, subdir: str, hashes: Mapping[str, str], md5s: Mapping[str, str] = {}
-) -> None:
+) -> list[str]:
     """Make the index list what the folder holds. The caller holds the lock.
 
     `hashes` has the new files' SHA-256s, by name; `md5s` has the MD5s that are known, by SHA-256.
+    Returns what is wrong with each package of somebody else's that cannot be listed.
     """
+    faults: list[str] = []
     # Clients refuse a channel that has no noarch index.
     for name in ("noarch", subdir):
-        (channel / name).mkdir(parents=True, exist_ok=True)
-        edit = partial(_list_packages, channel / name, hashes, md5s)
+        ensure_folder(channel / name)
+        edit = partial(_list_packages, channel / name, hashes, md5s, faults)
         update_index(_LockedFolder(channel), name, edit, may_rebuild=True)
+    return faults
 
 
 def _list_packages(
-    folder: Path, hashes: Mapping[str, str], md5s: Mapping[str, str], index: Repodata
+    folder: Path,
+    hashes: Mapping[str, str],
+    md5s: Mapping[str, str],
+    faults: list[str],
+    index: Repodata,
 ) -> bool:
     gone = [(s, name) for s in SECTIONS for name in index[s] if not (folder / name).is_file()]
     for section, name in gone:
         del index[section][name]
     rows = index["packages.conda"]
-    stale = [p for p in folder.glob("*.conda") if _is_stale(p, rows.get(p.name, {}), hashes)]
+    stale = [p for p in packages_in(folder) if _is_stale(p, rows.get(p.name, {}), hashes)]
     stale.sort(key=lambda path: -path.stat().st_size)
-    rows.update(in_parallel(lambda path: (path.name, _row(path, hashes, md5s)), stale))
-    return bool(gone or stale)
+
+    def row_of(path: Path) -> dict[str, Any] | None:
+        try:
+            return _row(path, hashes, md5s)
+        except (IntegrityError, PermissionError) as error:
+            if path.name in hashes:
+                raise
+            faults.append(as_failure(error).message)
+            return None
+
+    changed = bool(gone)
+    for path, row in zip(stale, in_parallel(row_of, stale), strict=True):
+        changed |= bool(rows.pop(path.name, None) or row)
+        if row:
+            rows[path.name] = row
+    return changed
+
+
+def packages_in(folder: Path) -> list[Path]:
+    found = folder.glob("*.conda")
+    return sorted(path for path in found if path.is_file() and not is_leftover(path.name))
 
 
 def _is_stale(path: Path, row: Mapping[str, Any], hashes: Mapping[str, str]) -> bool:
@@ -89,7 +117,7 @@ def _row(path: Path, hashes: Mapping[str, str], md5s: Mapping[str, str]) -> dict
 def subdirs_of(channel: Path) -> list[Path]:
     """The folders that hold an index or a package."""
     files = (*channel.glob(f"*/{INDEX_NAME}"), *channel.glob("*/*.conda"))
-    return sorted({path.parent for path in files})
+    return sorted({p.parent for p in files if not is_leftover(f"{p.parent.name}/{p.name}")})
 
 
 def indexed_hashes(folder: Path) -> dict[str, str | None]:
@@ -120,7 +148,7 @@ def verify_channel(channel: Path) -> Verdict:
             continue
         hashes = indexed_hashes(folder)
         checked += len(hashes)
-        for name in sorted({*hashes, *(path.name for path in folder.glob("*.conda"))}):
+        for name in sorted({*hashes, *(path.name for path in packages_in(folder))}):
             shown = f"{folder.name}/{name}"
             if name not in hashes:
                 problems.append(Problem(shown, "extra", "not in the index"))

@@ -8,7 +8,7 @@ from argparse import Namespace
 from typing import NoReturn
 
 from sdkpack.base.console import say, say_json, say_table, say_verbatim
-from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some
 from sdkpack.tree.activation import activation_script, environment
 from sdkpack.tree.explain import explain
 from sdkpack.tree.verify import Verdict
@@ -23,10 +23,13 @@ def report_verdict(verdict: Verdict, path: object, as_json: bool) -> int:
                 "checked": verdict.checked,
                 "problems": verdict.problems,
                 "only_there": verdict.only_there,
+                "leftovers": verdict.leftovers,
             }
         )
         return 0 if verdict.ok else IntegrityError.exit_status
     say_table(("only in the vendor's install", name) for name in verdict.only_there)
+    if verdict.leftovers:
+        say(f"Left by other programs, and not checked: {some(verdict.leftovers, 3)}")
     if verdict.ok:
         say(f"{path}: all {verdict.checked} entries are as they should be")
     else:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some
-from sdkpack.base.paths import clean_path, follow, parents
+from sdkpack.base.paths import clean_path, folders_of, follow
 from sdkpack.base.records import from_plain
 from sdkpack.base.text import parse_json, read_limited
 from sdkpack.tree.node_rules import NodeRules
@@ -212,8 +212,8 @@ def _check(manifest: Manifest) -> None:
             raise ValueError(f"{entry.path!r} is not a plain path")
         if entry.kind not in ("file", "link") or entry.mode < 0 or entry.size < 0:
             raise ValueError(f"{entry.path} has an impossible kind, mode or size")
-        if any(folder in manifest.by_path for folder in parents(entry.path)):
-            raise ValueError(f"{entry.path} lies below a file or a link")
+    if both := folders_of(manifest.by_path) & manifest.by_path.keys():
+        raise ValueError(f"a path lies below a file or a link, {min(both)}")
     for link in manifest.links:
         follow(link, manifest.links)
 
@@ -228,6 +228,11 @@ def find_tree(path: Path) -> Path:
     for root in (path, path / "current"):
         if (root / MANIFEST_NAME).is_file():
             return root.resolve()
+    if (path / "generations").is_dir() and (path / "bin/sdkctl").exists():
+        raise IntegrityError(
+            f"{path / 'current' / MANIFEST_NAME} is lost",
+            "Install the bundle again, or go to another generation with `sdkctl rollback`.",
+        )
     found = sorted(m.parent for m in path.glob(f"{conda_folder('*')}/{MANIFEST_NAME}"))
     if len(found) == 1:
         return found[0].resolve()

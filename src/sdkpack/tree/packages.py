@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
-from sdkpack.base.errors import IntegrityError
+from sdkpack.base.errors import IntegrityError, is_out_of_memory
 from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, hash_chunks
+from sdkpack.base.tar_headers import CheckedTarInfo
 from sdkpack.base.zstd import zstd
 from sdkpack.tree.manifest import Entry
 from sdkpack.tree.verify import FileState, Verdict, compare
@@ -36,6 +37,8 @@ def open_part(
             with outer.open(names[0]) as packed, open_tar(_unpacked(packed)) as archive:
                 yield archive
     except _DAMAGE as error:
+        if is_out_of_memory(error):
+            raise MemoryError from error
         raise IntegrityError(
             f"{origin} is truncated or altered: {error}", "Copy it again."
         ) from error
@@ -57,7 +60,8 @@ def _unpacked(packed: IO[bytes]) -> Iterator[bytes]:
 
 
 def open_tar(chunks: Iterable[Chunk]) -> tarfile.TarFile:
-    return tarfile.TarFile(fileobj=cast("IO[bytes]", ChunkReader(chunks)), encoding="utf-8")
+    stream = cast("IO[bytes]", ChunkReader(chunks))
+    return tarfile.TarFile(fileobj=stream, encoding="utf-8", tarinfo=CheckedTarInfo)
 
 
 def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[Chunk]:

@@ -4,24 +4,37 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
 from sdkpack.base.errors import SdkpackError
-from sdkpack.base.files import require_space, sync_folder
+from sdkpack.base.files import require_space
+from sdkpack.base.folders import REFUSALS, make_folder, set_mode
 from sdkpack.base.paths import clean_path, follow, parents
-from sdkpack.base.threads import in_parallel
 
-# 2020-01-01. Every packaged file has this time, so that no clock reaches the bytes.
+# 2020-01-01. Every file in an archive has this time, so that no clock reaches the bytes.
 EPOCH = 1577836800
 FOLDER_MODE = 0o755
 _CHECK_SPACE_FROM = 1 << 20
-_SYNC_THREADS = 16
 
 
 def normal_mode(mode: int) -> int:
     """Everyone reads, the owner writes, and a program runs for all. No setuid."""
     return 0o755 if mode & 0o111 else 0o644
+
+
+def make_link(path: Path, target: str) -> None:
+    """In a folder that we have just written to, so that a refusal is the file system's."""
+    try:
+        path.symlink_to(target)
+    except OSError as error:
+        if error.errno not in REFUSALS:
+            raise
+        raise SdkpackError(
+            f"cannot make {path}: its file system has no symbolic links, which a toolkit needs",
+            "Choose a folder on another disk. This one can hold bundles, archives and channels.",
+        ) from error
 
 
 class TreeWriter:
@@ -31,14 +44,14 @@ class TreeWriter:
     write files at once.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, date: int | None = None) -> None:
+        """Files bear the time of their writing, unless a `date` is given."""
         self.root = root
+        self._date = date
         self._folders: set[str] = set()
         self._links: dict[str, str] = {}
-        self._written: list[Path] = []
         self._lock = threading.Lock()
-        root.mkdir()
-        root.chmod(FOLDER_MODE)
+        make_folder(root)
 
     @contextmanager
     def file(self, path: str, mode: int, size: int) -> Iterator[BinaryIO]:
@@ -46,9 +59,9 @@ class TreeWriter:
             require_space(self.root.parent, size)
         with self._creating(path) as destination, destination.open("xb") as stream:
             yield stream
-        destination.chmod(normal_mode(mode))
-        os.utime(destination, (EPOCH, EPOCH))
-        self._written.append(destination)
+        set_mode(destination, normal_mode(mode))
+        if self._date:
+            os.utime(destination, (self._date, self._date))
 
     def share(self, path: str, source: Path) -> bool:
         """Hard-link a file of another tree. False where the file system cannot."""
@@ -69,12 +82,7 @@ class TreeWriter:
             follow(path, self._links)
         for path, target in self._links.items():
             with self._creating(path) as destination:
-                destination.symlink_to(target)
-
-    def sync(self) -> None:
-        """Wait until all is on the disk. Many at once, because the file system batches them."""
-        in_parallel(_sync_file, self._written, _SYNC_THREADS)
-        in_parallel(sync_folder, [self.root / f for f in ("", *self._folders)], _SYNC_THREADS)
+                make_link(destination, target)
 
     @contextmanager
     def _creating(self, path: str) -> Iterator[Path]:
@@ -82,9 +90,9 @@ class TreeWriter:
         try:
             # mkdir refuses whatever is there already, so each folder is one that we made.
             with self._lock:
-                for folder in reversed([f for f in parents(path) if f not in self._folders]):
-                    (self.root / folder).mkdir()
-                    (self.root / folder).chmod(FOLDER_MODE)
+                absent = list(takewhile(lambda name: name not in self._folders, parents(path)))
+                for folder in reversed(absent):
+                    make_folder(self.root / folder)
                     self._folders.add(folder)
             yield self.root / path
         except FileExistsError as error:
@@ -92,8 +100,3 @@ class TreeWriter:
                 f"cannot write {path}: that name, or a folder above it, is already taken",
                 "If the disk ignores letter case, use one that does not.",
             ) from error
-
-
-def _sync_file(path: Path) -> None:
-    with path.open("rb+") as stream:
-        os.fsync(stream.fileno())

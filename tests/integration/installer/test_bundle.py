@@ -14,6 +14,7 @@ from support.sbom import assert_is_cyclonedx
 from support.standins import noise, sha256
 
 from sdkpack.installer.bundle import open_bundle
+from sdkpack.installer.runtimes import unpack_runtime
 
 
 @pytest.fixture(scope="module")
@@ -256,7 +257,7 @@ def test_the_arm_bundle_is_refused_here_and_its_runtime_starts_under_qemu(bundle
     assert "for linux-aarch64" in bundler("install", bundle, "--prefix", prefix, status=1).stderr
     assert not prefix.exists()
     with open_bundle(bundle) as opened:
-        opened.unpack_runtime(tmp_path / "runtime")
+        unpack_runtime(opened.runtime(), tmp_path / "runtime")
     python = [
         need("qemu-aarch64-static"),
         "-L",

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError, some
-from sdkpack.base.files import hash_file, walk
+from sdkpack.base.files import hash_file
+from sdkpack.base.folders import walk
 from sdkpack.base.locks import locked
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.text import decode, read_limited
@@ -18,7 +19,7 @@ from sdkpack.tree.manifest import CARRIED_FOLDER, MANIFEST_NAME
 from sdkpack.tree.node_rules import Benchmark, Program, filled
 from sdkpack.tree.packages import open_tar, write_members
 from sdkpack.tree.verify import file_state
-from sdkpack.tree.writer import TreeWriter
+from sdkpack.tree.writer import EPOCH, TreeWriter
 
 SYSTEMS = {"cmake": "CMakeLists.txt", "configure": "configure", "make": "Makefile"}
 _STEP_TIMEOUT_S = 4 * 3600
@@ -144,7 +145,7 @@ class Builder:
         folder = Path(
             cache, "sdkpack-builds", f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
         )
-        with locked(folder.with_name(f"{folder.name}.lock"), make_folder=True):
+        with locked(folder.with_name(f"{folder.name}.lock"), with_folder=True):
             if not (folder / "done").exists():
                 self._note(f"Building {name} in {folder}")
                 shutil.rmtree(folder, ignore_errors=True)
@@ -186,7 +187,7 @@ def _unpack(source: Path, destination: Path) -> None:
     if source.is_dir():
         shutil.copytree(source, destination, symlinks=True)
         return
-    writer = TreeWriter(destination)
+    writer = TreeWriter(destination, EPOCH)  # or make might regenerate shipped files
     with source.open("rb") as stream, open_tar(read_chunks(stream)) as archive:
         write_members(archive, writer)
     writer.finish()

@@ -1,22 +1,24 @@
-"""Commit: finished artifacts become visible in the output folder."""
+"""Commit: finished artifacts reach the disk, and become visible in the output folder."""
 
 import dataclasses
+import os
 from collections.abc import Mapping, Sequence
-from itertools import count
 from pathlib import Path
 
-from sdkpack.base.files import hash_file, replace_file, walk
+from sdkpack.base.files import hash_file, replace_file, set_aside
+from sdkpack.base.folders import ensure_folder, ensure_own_folder, sync_file, sync_folder, sync_tree
 from sdkpack.base.locks import locked
 from sdkpack.base.threads import in_parallel
 from sdkpack.model import Artifact, Lock, Reporter, Staged
 from sdkpack.stages.emit.folders import merge
+from sdkpack.stages.emit.outdated import clear_outdated
 from sdkpack.tree.channel import CHANNEL_FOLDER, LOCK_NAME, index_channel
-from sdkpack.tree.verify import file_state
+from sdkpack.tree.verify import is_same
 
 
 def write_lock(lock: Lock, out: Path) -> Path:
     path = out / lock.filename
-    out.mkdir(parents=True, exist_ok=True)
+    ensure_own_folder(out)
     if not path.is_file() or path.read_bytes() != lock.to_bytes():
         replace_file(path, lock.to_bytes())
     return path
@@ -25,17 +27,22 @@ def write_lock(lock: Lock, out: Path) -> Path:
 def move_into_place(staged: Sequence[Staged], out: Path, reporter: Reporter) -> list[Artifact]:
     """Rename finished artifacts into `out`. The channel's index changes last."""
     artifacts = [dataclasses.replace(s.artifact, path=out / s.artifact.path) for s in staged]
+    drafts = {a.path: s.draft for s, a in zip(staged, artifacts, strict=True) if not s.merge_as}
+    # Here, so that it holds for every format, a plugin's too.
+    in_parallel(lambda draft: (sync_tree if draft.is_dir() else sync_file)(draft), drafts.values())
     with locked(out / LOCK_NAME):
+        files = [a for a in artifacts if a.path in drafts and not drafts[a.path].is_dir()]
+        new = {a.path for a in files if drafts[a.path] != a.path and not _is_there(a)}
+        clear_outdated(files, new, reporter)
         for item, artifact in zip(staged, artifacts, strict=True):
-            artifact.path.parent.mkdir(parents=True, exist_ok=True)
             if item.merge_as:
-                merge(item.draft, artifact.path, item.merge_as)
-            elif item.draft.is_dir():
-                if _make_room(item.draft, artifact.path, reporter):
-                    item.draft.replace(artifact.path)
-            elif item.draft != artifact.path and not _is_there(artifact):
+                merge(item.draft, artifact.path, item.merge_as, reporter)
+            elif artifact.path in new or _make_room(item.draft, artifact.path, reporter):
+                ensure_folder(artifact.path.parent)
                 item.draft.replace(artifact.path)
-    index_packages(artifacts, out, {item.artifact.sha256: item.md5 for item in staged})
+        for folder in {path.parent for path in drafts}:
+            sync_folder(folder)
+    index_packages(artifacts, out, reporter, {item.artifact.sha256: item.md5 for item in staged})
     return artifacts
 
 
@@ -46,24 +53,21 @@ def _is_there(artifact: Artifact) -> bool:
     return same_size and hash_file(path) == artifact.sha256
 
 
-def index_packages(artifacts: Sequence[Artifact], out: Path, md5s: Mapping[str, str] = {}) -> None:
+def index_packages(
+    artifacts: Sequence[Artifact], out: Path, reporter: Reporter, md5s: Mapping[str, str] = {}
+) -> None:
     if packages := [artifact for artifact in artifacts if artifact.format == "conda"]:
         hashes = {package.path.name: package.sha256 for package in packages}
         with locked(out / LOCK_NAME):
-            index_channel(out / CHANNEL_FOLDER, packages[0].path.parent.name, hashes, md5s)
+            subdir = packages[0].path.parent.name
+            for fault in index_channel(out / CHANNEL_FOLDER, subdir, hashes, md5s):
+                reporter.warn(f"{fault}; it stays, but the channel's index does not list it")
 
 
 def _make_room(draft: Path, path: Path, reporter: Reporter) -> bool:
-    """False if this very folder is there already. One that somebody changed is kept aside."""
-    if not path.exists():
-        return True
-    ours = sorted(walk(draft))
-    same_names = path.is_dir() and ours == sorted(walk(path))
-    if same_names and all(
-        in_parallel(lambda n: file_state(draft / n) == file_state(path / n), ours)
-    ):
+    """True if a folder is to be moved in. One that somebody changed is kept aside."""
+    if not draft.is_dir() or is_same(draft, path):
         return False
-    names = (path.with_name(f"{path.name}.changed-{number}") for number in count(1))
-    aside = path.rename(next(name for name in names if not name.exists()))
-    reporter.warn(f"{path} had been changed; it is now {aside.name}")
+    if os.path.lexists(path):
+        reporter.warn(f"{path} had been changed; it is now {set_aside(path).name}")
     return True

@@ -6,11 +6,24 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from sdkpack.base.files import replace_file
-from sdkpack.base.paths import clean_path, parents
+from sdkpack.base.files import replace_file, set_aside
+from sdkpack.base.folders import ensure_folder, ensure_own_folder, sync_file, sync_folder
+from sdkpack.base.paths import clean_path, folders_of, parents
 from sdkpack.base.records import from_plain
 from sdkpack.base.text import dump_json, parse_json, read_limited
-from sdkpack.model import Artifact, Emitter, Entry, Job, Manifest, Plan, Staged, UsageError, Write
+from sdkpack.base.threads import in_parallel
+from sdkpack.model import (
+    Artifact,
+    Emitter,
+    Entry,
+    Job,
+    Manifest,
+    Plan,
+    Reporter,
+    Staged,
+    UsageError,
+    Write,
+)
 from sdkpack.stages.emit.repacks import Repacker, fanned_out
 from sdkpack.tree.manifest import MAX_MANIFEST_BYTES
 from sdkpack.tree.verify import file_state
@@ -83,7 +96,7 @@ def _recorded(path: Path) -> dict[str, str]:
     return {clean_path(name): sha256 for name, sha256 in files.items()}
 
 
-def merge(draft: Path, folder: Path, target: str) -> None:
+def merge(draft: Path, folder: Path, target: str, reporter: Reporter) -> None:
     """Move the files in. Those that an earlier build put there go, unless someone edited them."""
     record = folder / _record_name(target)
     old = _recorded(record)
@@ -94,10 +107,23 @@ def merge(draft: Path, folder: Path, target: str) -> None:
                 (folder / name).unlink(missing_ok=True)
                 for parent in parents(name):
                     (folder / parent).rmdir()
-    folder.mkdir(parents=True, exist_ok=True)
-    replace_file(record, (draft / record.name).read_bytes())
-    for name in new:
+    ensure_own_folder(folder)
+    for parent in sorted(folders_of(new)):
+        ensure_folder(folder / parent)
+
+    def move_in(name: str) -> None:
         path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
         # In two steps, because the folder may be on another disk.
-        Path(shutil.move(draft / name, path.with_name(f".{path.name}.part"))).replace(path)
+        part = Path(shutil.move(draft / name, path.with_name(f".{path.name}.part")))
+        if not part.is_symlink():
+            sync_file(part)
+        if name in old and path.is_file() and file_state(path).sha256 not in (old[name], new[name]):
+            reporter.warn(f"{path} had been changed; it is now {set_aside(path).name}")
+        part.replace(path)
+
+    # Until all are in, the record has both what was there and what is new.
+    earlier = {name: old[name] for name in old.keys() & new.keys()}
+    replace_file(record, dump_json({"format": FORMAT, "files": new | earlier}))
+    in_parallel(move_in, new)
+    in_parallel(sync_folder, [folder / parent for parent in folders_of(new)])
+    replace_file(record, (draft / record.name).read_bytes())

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sdkpack.base.files import explain_full_disk, hash_file, require_space, sync_folder
+from sdkpack.base.files import explain_full_disk, hash_file, require_space
+from sdkpack.base.folders import ensure_folder, make_folder, set_mode, sync_folder
 from sdkpack.base.locks import locked
 from sdkpack.base.workspace import workspace
 from sdkpack.model import Advance, RefusedError, SdkpackError, Target, Upload
@@ -60,8 +61,8 @@ class FolderPublisher(FileStore):
             with (work / "draft").open("xb") as stream:
                 stream.writelines(chunks)
                 stream.flush()
+                set_mode(work / "draft", 0o644)
                 os.fsync(stream.fileno())
-            (work / "draft").chmod(0o644)
             yield work / "draft"
             sync_folder(path.parent)
 
@@ -69,7 +70,7 @@ class FolderPublisher(FileStore):
     def _writing(self, folder: Path, size: int) -> Iterator[None]:
         try:
             with explain_full_disk(self._root, size):
-                self._make(folder)
+                ensure_folder(folder, self._make)
                 yield
         except OSError as error:
             raise SdkpackError(
@@ -79,9 +80,6 @@ class FolderPublisher(FileStore):
 
     def _make(self, folder: Path) -> None:
         """Readable whatever our umask; below the channel, as writable as the channel is."""
-        if not folder.is_dir():
-            self._make(folder.parent)
-            with suppress(FileExistsError):
-                folder.mkdir()
-                model = self._root if folder.parent == self._root else folder
-                folder.chmod(stat.S_IMODE(model.stat().st_mode) | _READABLE)
+        make_folder(folder)
+        if folder.parent == self._root:
+            set_mode(folder, stat.S_IMODE(self._root.stat().st_mode) | _READABLE)

@@ -1,10 +1,10 @@
 #!/bin/sh
-case $(head -n 1 <"$0") in '#!/bin/sh') ;; *) echo "error: $0 is altered: its line ends became CRLF. Copy it again, in binary mode." >&2; exit 3 ;; esac # sdkpack bundle
+case $([ -f "$0" ] && { IFS= read -r line <"$0"; printf %s "$line"; }) in '#!/bin/sh') ;; '#!/bin/sh'?) echo "error: $0 is altered: its line ends became CRLF. Copy it again, in binary mode." >&2; exit 3 ;; ?*'#!/bin/sh'*) echo "error: $0 is altered: it was saved as text. Copy it again, in binary mode." >&2; exit 3 ;; *) echo "error: a bundle reads itself, so it cannot be piped. Save it, then run: sh FILE" >&2; exit 2 ;; esac # sdkpack bundle
 case $(head -c @header_bytes@ <"$0" | tail -n +4 | sha256sum) in @header_sha256@*) ;; '') echo "error: this needs head, tail and sha256sum" >&2; exit 1 ;; *) echo "error: $0 is truncated or altered in its header. Copy it again." >&2; exit 3 ;; esac
 # A script of @header_bytes@ bytes, then data. The lines above check the script; it checks the rest.
 @variables@
 set -u
-self=$0 json='' verify='' prefix='' folders='' work='' last='' nl='
+self=$0 json='' verify='' prefix='' key='' folders='' seen='' work='' last='' nl='
 '
 
 usage() {
@@ -22,6 +22,7 @@ usage: sh FILE --prefix DIR [OPTIONS]
   --volumes DIR         another folder that holds volumes; repeatable
   --require-signer KEY  refuse this and later files unless KEY signed them
   --allow-older         accept an older signed bundle
+  --repair              replace a damaged tree that came from this file
   --json                print one JSON result
 
 A patch needs --prefix for all but --help.
@@ -37,7 +38,7 @@ fail() {
   exit "$1"
 }
 
-value() { head -c @header_bytes@ <"$1" | sed -n "s/^$2=//p" | head -n 1; }
+value() { head -c @header_bytes@ <"$1" | LC_ALL=C sed -n "s/^$2=//p" | head -n 1; }
 hash() { sha256sum | head -c 64; }
 
 # Prints what is wrong with the file $1 as volume $2.
@@ -60,15 +61,44 @@ problem() {
 # Sets $file to volume $1; fails if there is none.
 locate() {
   file=$self
-  [ "$volumes" = 1 ] && return
+  [ "$volume" = "$1" ] && return
+  eval "file=\${volume_$1-}"
+  [ -n "$file" ] && return
   name=${self##*/}
   name=$(printf '%s.%03d-of-%03d%s' "${name%.???-[oO][fF]-*}" "$1" "$volumes" "${name##*-[oO][fF]-???}")
+  case $self in *.???-[oO][fF]-*) ;; *) name="volume $1" ;; esac
   rest=${self%/*}$nl$folders
   while [ -n "$rest" ]; do
     file=${rest%%"$nl"*}/$name rest=${rest#*"$nl"}
     [ -f "$file" ] && return
   done
   return 1
+}
+
+# Media rename files, so this finds volumes by their headers. A sound copy wins.
+survey() {
+  rest=${self%/*}$nl$folders
+  while [ -n "$rest" ]; do
+    for file in "${rest%%"$nl"*}"/*; do
+      [ -f "$file" ] && [ -r "$file" ] && [ "$(value "$file" index_sha256)" = "$index_sha256" ] || continue
+      number=$(value "$file" volume)
+      case $number in '' | 0* | *[!0-9]*) continue ;; esac
+      eval "seen=\${volume_$number-}"
+      [ -n "$seen" ] && [ -n "$(problem "$file" "$number")" ] || eval "volume_$number=\$file"
+    done
+    rest=${rest#*"$nl"}
+  done
+}
+
+# For what this script does with no runtime: fails unless a key in the file $1 signed this one.
+require_signer() {
+  command -v ssh-keygen >/dev/null || fail 1 "signatures need ssh-keygen, which is not on PATH"
+  keys=$(tr -d '\r\000\273\277\357\376\377' <"$1" | sed '/^ *[^ ]*  *AAAA/s/^/sdkpack /')
+  for file in "$self.sig" "${self%/*}"/*.[sS][iI][gG]*; do
+    name=$(printf '%s\n' "$keys" | ssh-keygen -Y find-principals -s "$file" -f /dev/stdin 2>/dev/null) || continue
+    printf '%s\n' "$keys" | ssh-keygen -Y verify -n sdkpack -I "${name%%"$nl"*}" -s "$file" -f /dev/fd/3 3<&0 <"$self" >/dev/null 2>&1 && return
+  done
+  fail 3 "$self has no matching signature by a key in $1. Put its .sig file beside it."
 }
 
 runtime() {
@@ -90,11 +120,12 @@ diagnose() {
 }
 
 for word; do
-  case $last in --prefix) prefix=$word ;; --volumes) folders=$folders$word$nl ;; esac
+  case $last in --prefix) prefix=$word ;; --require-signer) key=$word ;; --volumes) folders=$folders$word$nl ;; esac
   case $word in
   -h | --help) usage; exit 0 ;;
   --json) json=1 ;;
   --verify) verify=1 ;;
+  --require-signer=*) key=${word#*=} ;;
   --prefix=*) prefix=${word#*=} ;;
   --volumes=*) folders=$folders${word#*=}$nl ;;
   esac
@@ -103,6 +134,13 @@ done
 [ $# -gt 0 ] || { usage >&2; exit 2; }
 if [ -L "$self" ] && [ "$volumes" -gt 1 ]; then self=$(readlink -f -- "$self"); fi
 case $self in /* | ./*) ;; *) self=./$self ;; esac
+
+# The sdkctl of 0.1 would list a patch unchecked.
+if [ "$kind" = patch ] || [ "$verify$((volumes > 1))" = 11 ]; then
+  [ -z "$key" ] || require_signer "$key"
+  key=$prefix/.sdkpack/allowed_signers
+  [ ! -e "$key" ] || require_signer "$key"
+fi
 
 if [ -n "$verify" ] && [ "$volumes$kind" != 1bundle ]; then
   text=$(problem "$self" "$volume")
@@ -116,12 +154,16 @@ fi
 
 if [ "$kind" = patch ]; then
   [ -n "$prefix" ] || fail 2 "a patch needs --prefix DIR"
-  [ -f "$prefix/bin/sdkctl" ] || fail 3 "wrong base: nothing is installed in $prefix. Install a bundle first."
+  case $(tail -n 1 2>/dev/null <"$prefix/bin/sdkctl") in
+  exec*'"$@"') ;;
+  *) fail 3 "wrong base: $prefix has no sound bin/sdkctl. Install a bundle there first." ;;
+  esac
   case $prefix in /*) ;; *) prefix=./$prefix ;; esac
   exec sh "$prefix/bin/sdkctl" install "$self" "$@"
 fi
 
-[ "$(runtime | hash)" = "$runtime_sha256" ] || diagnose
+has_runtime() { [ "$(runtime | hash)" = "$runtime_sha256" ]; }
+has_runtime || { [ "$volumes" -gt 1 ] && survey && has_runtime; } || diagnose
 case $(uname -m) in x86_64) host=linux-64 ;; *) host=linux-$(uname -m) ;; esac
 [ "$host" = "$platform" ] || fail 1 "this is for $platform, but the host is $host. Build with that --platform."
 

@@ -150,7 +150,10 @@ def _script(header: VolumeHeader, kind: str, manifest: Manifest) -> bytes:
     variables = "\n".join(f"{name}={value}" for name, value in (values | vars(header)).items())
     # read_text turns the CRLF of a Windows checkout into LF.
     template = Path(__file__).with_name("bundle.sh").read_text(encoding="ascii")
-    text = template.replace("@variables@", variables).replace("@header_bytes@", str(HEADER_BYTES))
+    script_only = re.sub(r"(?m)^ *# .*\n|^ +(?! |--)", "", template)  # room in the header is short
+    text = script_only.replace("@variables@", variables).replace(
+        "@header_bytes@", str(HEADER_BYTES)
+    )
     marker = b"@header_sha256@"
     length = HEADER_BYTES - len(header_hash(b"")) + len(marker)
     assert len(text) <= length, "the script has outgrown the header"

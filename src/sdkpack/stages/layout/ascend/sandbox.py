@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sdkpack.base.files import walk
+from sdkpack.base.folders import walk
 from sdkpack.base.paths import clean_path
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.text import printable
