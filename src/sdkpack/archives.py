@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sdkpack import plugins
 from sdkpack.base.files import human_size
+from sdkpack.base.sniff import instead
 from sdkpack.base.text import printable
 from sdkpack.model import Extractor, IntegrityError, Members, SdkpackError
 
@@ -44,7 +45,9 @@ def extractor_for(path: Path) -> Extractor:
         )
     known = ", ".join(sorted(extractor.name for extractor in extractors()))
     raise IntegrityError(
-        "it is not an archive that sdkpack reads" if head else "truncated: the file is empty",
+        f"it is not an archive that sdkpack reads{instead(head)}"
+        if head
+        else "truncated: the file is empty",
         f"Check that it is the file you meant. Known containers: {known}.",
     )
 

@@ -1,6 +1,9 @@
 """Which network failures pass, how long to wait, and how to say them without secrets."""
 
 import random
+import time
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 
 import requests
 import urllib3
@@ -23,8 +26,19 @@ class PassingError(Exception):
 
 def raise_if_passing(response: requests.Response) -> None:
     if response.status_code in _PASSING_STATUSES:
-        after = response.headers.get("Retry-After", "")
-        raise PassingError(status_of(response), int(after) if after.isdecimal() else 0)
+        raise PassingError(status_of(response), _retry_after(response))
+
+
+def _retry_after(response: requests.Response) -> float:
+    """Seconds. A date counts from the server's own clock, as ours may be wrong."""
+    after = response.headers.get("Retry-After", "").strip()
+    if after.isdecimal():
+        return float(after)
+    then, now = (parsedate_tz(text) for text in (after, response.headers.get("Date", "")))
+    with suppress(ValueError, OverflowError):
+        if then:
+            return mktime_tz(then) - (mktime_tz(now) if now else time.time())
+    return 0
 
 
 def status_of(response: requests.Response) -> str:

@@ -104,7 +104,7 @@ def request(
     `secrets` are headers, by origin. Only a request that changes nothing follows redirects.
     """
     logins: dict[str, AuthBase] = {}
-    for _ in range(MAX_REDIRECTS):
+    for _ in range(MAX_REDIRECTS + 1):
         parts = urlsplit(url)
         host = parts.netloc.rpartition("@")[2]
         origin = origin_of(url)

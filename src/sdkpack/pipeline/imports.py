@@ -9,6 +9,8 @@ from sdkpack.archives import extractor_for
 from sdkpack.artifacts.reader import existing
 from sdkpack.base.errors import errors_about
 from sdkpack.base.files import hash_file
+from sdkpack.base.sniff import HEAD_BYTES, instead
+from sdkpack.base.streams import read_head
 from sdkpack.model import Blob, IntegrityError
 from sdkpack.model.lock import read_lock
 from sdkpack.pipeline.site import Site
@@ -91,7 +93,8 @@ def _check_unpinned(path: Path, sha256: str, allowed: bool, site: Site) -> None:
         extractor_for(path).describe(path)
         if not allowed:
             raise IntegrityError(
-                f"it matches no pin: its sha256 is {sha256}",
+                f"it matches no pin: its sha256 is {sha256}; "
+                f"it has {path.stat().st_size} bytes{instead(read_head(path, HEAD_BYTES))}",
                 "Get it again, name the lock that pins it with --lock, or pass --allow-unpinned.",
             )
     site.reporter.warn(f"{path} matches no pin; only a lock that records {sha256} will use it")

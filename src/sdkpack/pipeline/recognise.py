@@ -10,6 +10,8 @@ from sdkpack.archives import extractor_for, members_of
 from sdkpack.base.errors import errors_about, some
 from sdkpack.base.files import hash_file
 from sdkpack.base.paths import clean_path
+from sdkpack.base.sniff import HEAD_BYTES, instead
+from sdkpack.base.streams import read_head
 from sdkpack.catalog import Pin
 from sdkpack.model import Blob, IntegrityError, Lock, UsageError
 from sdkpack.model.patterns import matches
@@ -89,9 +91,11 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
             for blob in candidates or lock.blobs
         ]
         altered = any(blob.size == file.size for blob in candidates)
+        sizes = f" of the pinned {namesakes[0].size}" if namesakes and namesakes[0].size else ""
         raise IntegrityError(
             f"{'altered' if altered else 'it matches no pin'}: its sha256 is {file.sha256}; "
-            f"this build expects {some(expected, 3)}",
+            f"this build expects {some(expected, 3)}; "
+            f"it has {file.size}{sizes} bytes{instead(read_head(file.path, HEAD_BYTES))}",
             "Get the file again or, if you trust this one, pass --allow-unpinned.",
         )
     if lock.layout.assembly and not namesakes:

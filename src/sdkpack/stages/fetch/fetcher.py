@@ -1,5 +1,6 @@
 """One blob into the cache: from there, or from the first of its places that has it."""
 
+import os
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
@@ -129,7 +130,8 @@ class Fetcher:
             _through_source(transfer)
         elif isinstance(place, Path):
             transfer.restart()
-            transfer.append(_file_chunks(place), str(place))
+            size = place.stat().st_size if os.path.isfile(place) else None
+            transfer.append(_file_chunks(place), str(place), size)
             transfer.confirm(str(place))
         else:
             from sdkpack.stages.fetch.http import download

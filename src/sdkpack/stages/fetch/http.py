@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 import requests
 from requests.utils import get_environ_proxies, select_proxy
 
+from sdkpack.base.sniff import instead
 from sdkpack.base.text import redact
-from sdkpack.model import CHUNK, IntegrityError, Reporter
+from sdkpack.model import CHUNK, Blob, IntegrityError, Reporter
 from sdkpack.model.sources import Remote
 from sdkpack.network.failures import (
     NETWORK_ERRORS,
@@ -101,19 +102,27 @@ def _attempt(session: requests.Session, url: str, transfer: Transfer, settings: 
         _check_status(response, transfer, origin)
         start, total = _extent(response)
         expected = transfer.blob.exact_size
-        body = _body(response)
+        is_encoded = _is_encoded(response, transfer.blob, total, origin)
+        if is_encoded and start:
+            transfer.restart()
+            raise PassingError("the server cannot resume what it compresses")
+        total = None if is_encoded else total
+        body = _body(response, is_encoded)
         if expected is not None and total is not None and total != expected:
-            if total < CHUNK or "html" in response.headers.get("Content-Type", ""):
-                refuse_web_page(next(body, b""), origin)
+            head = b""
+            with suppress(*NETWORK_ERRORS):
+                head = b"" if start else next(body, b"")
+            refuse_web_page(head, origin)
             state = "truncated" if total < expected else "altered"
             raise IntegrityError(
                 f"{origin} is {state}: it has {total} of the pinned {expected} bytes"
+                + (instead(head) if head else "")
             )
         if start != transfer.size:
             transfer.restart()  # the server ignored Range, or misread it
             if start != 0:
                 raise PassingError("the server sent another range than was asked for")
-        transfer.append(body, origin)
+        transfer.append(body, origin, total)
     if transfer.size < (total or expected or 0):
         raise PassingError(f"the connection ended at {transfer.size} of {total or expected} bytes")
     try:
@@ -143,9 +152,24 @@ def _extent(response: requests.Response) -> tuple[int, int | None]:
     return 0, int(length) if length.isdecimal() else None
 
 
-def _body(response: requests.Response) -> Iterator[bytes]:
-    # Undecoded: some servers label a .gz file as gzip-encoded. read1 loses nothing on a reset.
-    while chunk := response.raw.read1(CHUNK, decode_content=False):
+def _is_encoded(response: requests.Response, blob: Blob, total: int | None, origin: str) -> bool:
+    """Whether the server compressed the file, though we asked it not to."""
+    coding = response.headers.get("Content-Encoding", "").strip().lower()
+    if coding in ("", "identity") or (total and total == blob.exact_size):
+        return False
+    # Some servers label a .gz file as gzip-encoded, and send it as it is.
+    if "gzip" in coding and blob.filename.lower().endswith((".gz", ".tgz")):
+        return bool(total and blob.exact_size)
+    if coding in ("gzip", "x-gzip", "deflate"):
+        return True
+    if coding in ("br", "zstd", "compress"):
+        raise NotHereError(f"{origin} has the Content-Encoding {coding}, which was not asked for")
+    return False  # object stores pass on whatever was typed there, such as UTF-8
+
+
+def _body(response: requests.Response, is_encoded: bool) -> Iterator[bytes]:
+    # read1 loses nothing on a reset.
+    while chunk := response.raw.read1(CHUNK, decode_content=is_encoded):
         yield chunk
 
 

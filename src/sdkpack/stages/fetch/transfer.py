@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sdkpack.archives import HEAD_BYTES, web_page_title
-from sdkpack.base.files import hash_file
-from sdkpack.base.streams import read_chunks
+from sdkpack.base.files import hash_file, human_size, require_space
+from sdkpack.base.sniff import instead
+from sdkpack.base.streams import read_chunks, read_head
 from sdkpack.model import Advance, Blob, Chunk, IntegrityError, SdkpackError
+
+MAX_UNANNOUNCED_BYTES = 16 << 30
 
 
 class CancelledError(Exception):
@@ -50,14 +53,22 @@ class Transfer:
         finished.replace(self.path)
         self._count_existing()
 
-    def append(self, chunks: Iterable[Chunk], origin: str) -> None:
+    def append(self, chunks: Iterable[Chunk], origin: str, announced: int | None = None) -> None:
+        """`announced` is the whole file's size, by the word of its server or its disk."""
         expected = self.blob.exact_size
+        limit = max(announced or 0, 2 * (self.blob.size or 0), MAX_UNANNOUNCED_BYTES)
+        require_space(self.path.parent, (announced or 0) - self.size)
         with self.path.open("ab") as stream:
             for chunk in chunks:
                 if self.size == 0:
                     refuse_web_page(bytes(chunk[:HEAD_BYTES]), origin)
                 if expected is not None and self.size + len(chunk) > expected:
                     raise IntegrityError(f"{origin} has more than the pinned {expected} bytes")
+                if expected is None and self.size + len(chunk) > limit:
+                    raise IntegrityError(
+                        f"{origin} does not end: it is past {human_size(limit)}, the limit for a "
+                        "file whose size neither the table nor the server gives"
+                    )
                 stream.write(chunk)
                 self._count(chunk)
 
@@ -65,6 +76,7 @@ class Transfer:
         if self.blob.md5 and self.size and (md5 := hash_file(self.path, "md5")) != self.blob.md5:
             raise IntegrityError(
                 f"{origin} is altered: its MD5 is {md5}, but the vendor's is {self.blob.md5}"
+                + self._what_came()
             )
         if self.complete or (self.blob.sha256 is None and self.size):
             return
@@ -72,11 +84,15 @@ class Transfer:
         if not self.size or (expected is not None and self.size < expected):
             raise IntegrityError(
                 f"{origin} is truncated, {self.size} of {expected or 'more'} bytes"
+                + (instead(read_head(self.path, HEAD_BYTES)) if self.size else "")
             )
         raise IntegrityError(
             f"{origin} is altered: its sha256 is {self.sha256}, "
-            f"but the pin is {' or '.join(self.blob.hashes)}"
+            f"but the pin is {' or '.join(self.blob.hashes)}{self._what_came()}"
         )
+
+    def _what_came(self) -> str:
+        return f"; it has {self.size} bytes{instead(read_head(self.path, HEAD_BYTES))}"
 
     def pause(self, seconds: float) -> None:
         if self.stop.wait(seconds):
