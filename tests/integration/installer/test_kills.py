@@ -1,28 +1,14 @@
 """Kills and failures at each point where the installer touches the file system."""
 
-import errno
 import itertools
 import os
 import shutil
-import signal
-import sys
 
 import pytest
 from support.bundles import HEADER, Made, installed, sdkctl, snapshot
+from support.children import strike_at
 
 from sdkpack import api
-
-EVENTS = {
-    "os.mkdir",
-    "os.rename",
-    "os.link",
-    "os.symlink",
-    "os.remove",
-    "os.rmdir",
-    "os.chmod",
-    "os.utime",
-    "open",
-}
 
 
 @pytest.fixture(scope="module")
@@ -46,17 +32,7 @@ def cut_short(job, point, how):
     Returns None if the job has fewer steps, else whether it failed.
     """
     if (child := os.fork()) == 0:
-        steps = itertools.count()
-
-        def hook(event, arguments):
-            # The runtime's hundreds of files are all alike; its interpreter stands for them.
-            in_runtime = "/runtime/lib/" in str(arguments[0]) if arguments else False
-            if event in EVENTS and not in_runtime and next(steps) == point:
-                if how == "kill":
-                    os.kill(os.getpid(), signal.SIGKILL)
-                raise OSError(errno.ENOSPC, "No space left on device")
-
-        sys.addaudithook(hook)
+        steps = strike_at(point, how)
         try:
             job()
             os._exit(0 if next(steps) <= point else 1)
