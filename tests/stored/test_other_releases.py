@@ -1,6 +1,8 @@
 """Today's artifacts beside those of the first release, and bundles of a later one."""
 
 import copy
+import functools
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -92,23 +94,83 @@ def test_optional_fields_of_a_later_manifest_are_passed_over(cli, local):
     assert cli.json("verify", path.parent)["ok"]
 
 
-def test_a_later_bundle_runs_its_own_installer_only_if_a_required_signer_vouches(cli, bundler, new):
+def test_a_later_bundle_runs_its_own_installer_only_if_a_required_signer_vouches(
+    cli, bundler, old, new
+):
     source = cli.folder / "later/sdkpack"
     shutil.copytree(REPOSITORY / "src/sdkpack", source)
     (source / "__init__.py").write_text('__version__ = "99.0.0"\n')
     volumes = source / "installer/volumes.py"
-    volumes.write_text(volumes.read_text().replace("FORMAT = 1", "FORMAT = 2"))
+    volumes.write_text(
+        volumes.read_text().replace("FORMAT = 1", "FORMAT = 2").replace('("bundle", ', '("later", ')
+    )
+    writer = source / "stages/emit/bundle/volumes.py"
+    writer.write_text(writer.read_text().replace('"kind": kind', '"kind": "later"'))
     later = copy.copy(bundler)
     later.command = command_from(source.parent)
     for name in ("ours", "theirs"):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", cli.folder / name)
     made = Made(later, "later", {HEADER: b"later"}, "--sign", cli.folder / "ours", "--split", "5M")
 
-    sh(new.file, "--prefix", root := cli.folder / "p")
+    sh(old.file, "--prefix", root := cli.folder / "p")
     assert "newer release" in sdkctl(root, "install", made.file, status=1).stderr
+    sh(new.file, "--prefix", root)
+    assert "run `sh FILE" in sdkctl(root, "install", made.file, status=1).stderr
     sdkctl(root, "trust", cli.folder / "theirs.pub")
     assert "not signed by" in sdkctl(root, "install", made.file, status=3).stderr
     assert installed(root) == new.tree
     sdkctl(root, "trust", cli.folder / "ours.pub")
+    assert "cublas" in sdkctl(root, "install", made.file, "--list").stdout
+    assert "is not what" in sdkctl(root, "verify", "--repair", made.file, status=3).stderr
     assert json.loads(sdkctl(root, "install", made.file, "--json").stdout)["action"] == "upgrade"
     assert installed(root) == made.tree and release_of(root) == "99.0.0"
+
+
+@pytest.mark.parametrize("driver", ["its own sdkctl", "today's sdkpack", "each in turn"])
+def test_the_life_of_a_prefix_of_the_first_release(cli, bundler, old, new, driver):
+    sh(old.file, "--prefix", root := cli.folder / "p")
+    newest = Made(bundler, "newest", {HEADER: b"newest"})
+    cli("diff", old.file, new.file, "-o", patch := cli.folder / "patch.sh")
+    theirs = functools.partial(sdkctl, root)
+
+    def ours(*arguments):
+        return cli(*arguments, "--prefix", root)
+
+    turns = {"its own sdkctl": [theirs], "today's sdkpack": [ours], "each in turn": [ours, theirs]}
+    drivers = itertools.cycle(turns[driver])
+    for arguments, made in (
+        (("install", patch), new),
+        (("rollback",), old),
+        (("prune", "--keep", "0"), old),
+        (("install", patch), new),
+    ):
+        next(drivers)(*arguments)
+        assert installed(root) == made.tree and release_of(root) == "0.1.0"
+        sdkctl(root, "verify")
+        cli("verify", root)
+    shutil.copytree(root, twin := cli.folder / "twin", symlinks=True)
+    cli("rollback", "--prefix", twin)
+    sdkctl(twin, "uninstall")
+    assert not twin.exists()
+    for arguments, made in ((("install", newest.file), newest), (("rollback", "2"), old)):
+        assert "were changed" not in next(drivers)(*arguments).stderr
+        assert installed(root) == made.tree and release_of(root) == __version__
+        sdkctl(root, "verify")
+    next(drivers)("uninstall")
+    assert not root.exists()
+
+
+def test_an_older_bundle_mends_a_newer_runtime_and_does_not_replace_it(cli, old, new):
+    sh(new.file, "--prefix", root := cli.folder / "p")
+    next(root.glob(".sdkpack/runtime-*/bin/python")).unlink()
+    cli("install", old.file, "--prefix", root)
+    assert release_of(root) == __version__
+    sdkctl(root, "verify")
+
+
+def test_a_first_releases_prefix_that_lost_its_record_keeps_its_components(cli, old, new):
+    sh(old.file, "--prefix", root := cli.folder / "p", "--components", "cublas")
+    (root / ".sdkpack/prefix.json").write_text("{")
+    said = sh(new.file, "--prefix", root).stderr
+    assert "prefix.json.damaged-1" in said and "--components all" in said
+    assert (root / "current/include/cublas.h").exists() and not (root / "current/bin").exists()

@@ -39,7 +39,8 @@ USUAL = {
 }
 
 
-def _placeholder_runtime(_):
+def placeholder_runtime():
+    """For a `with` statement around a build."""
     files = {"bin/python": b"#!/bin/sh\n", "lib/python3.14/os.pyc": b"a module"}
     plain = io.BytesIO()
     with tarfile.open(fileobj=plain, mode="w") as archive:
@@ -48,7 +49,8 @@ def _placeholder_runtime(_):
             info.size = len(content)
             info.mode = 0o755 if name == "bin/python" else 0o644
             archive.addfile(info, io.BytesIO(content))
-    return gzip.compress(plain.getvalue(), mtime=0)
+    packed = gzip.compress(plain.getvalue(), mtime=0)
+    return mock.patch("sdkpack.stages.emit.bundle.emitter.packed_runtime", lambda _: packed)
 
 
 def describe(cli, version, files):
@@ -79,7 +81,7 @@ class Release:
         self.files = {k: v for k, v in (USUAL | dict(changes)).items() if v is not None}
         self.components = {c for c, top in FOLDERS.items() if any(p[:4] == top for p in self.files)}
         arguments = describe(bundler, version, self.files)
-        with mock.patch("sdkpack.stages.emit.bundle.emitter.packed_runtime", _placeholder_runtime):
+        with placeholder_runtime():
             result = bundler.json(*arguments, "--format", "bundle", "--out", name, *options)
         self.file = Path(result["artifacts"][0]["path"])
 

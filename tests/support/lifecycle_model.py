@@ -156,8 +156,9 @@ class Lifecycle(RuleBasedStateMachine):
         def job():
             return api.install(file, self.root, components=[asked or ""], repair=repair)
 
+        before = self.linked() or self.current
         result = self.command(job, admin, kill_at)
-        if result is None and self.linked() in (None, self.current):
+        if result is None and self.linked() in (None, before):
             self.check_rules()
             result = self.command(job, admin)
         if isinstance(result, SdkpackError):

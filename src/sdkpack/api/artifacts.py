@@ -52,6 +52,7 @@ def diff(
     *,
     split: str | int | None = None,
     sign: Path | str | None = None,
+    reporter: Reporter | None = None,
 ) -> list[Artifact]:
     """Write a patch that turns an install of `old` into one of the bundle `new`.
 
@@ -82,4 +83,4 @@ def diff(
             staged = [dataclasses.replace(staged[0], artifact=named)]
         if sign:
             staged += signatures(staged, Path(sign))
-        return move_into_place(staged, output.parent, Reporter())
+        return move_into_place(staged, output.parent, reporter or Reporter())

@@ -26,6 +26,9 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(redact(message), f"See `{self.prog} --help`.")
 
+    def print_help(self, file: object = None) -> None:
+        say(self.format_help().rstrip("\n"))  # argparse would keep quiet about a full disk
+
 
 def say(text: str = "") -> None:
     """A result, on standard output."""

@@ -13,7 +13,8 @@ from sdkpack.base.errors import UsageError, check_format
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
 _ENDLESS_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{64}}")
-_USERINFO = re.compile(r"(?i)\b([a-z][a-z0-9+.-]*://)[^\s/]*@")
+# Also in a URL that was taken for a path and lost a slash, or whose password has a raw slash.
+_USERINFO = re.compile(r"(?i)([a-z0-9]{2}://?)(?:[^\s/]*|[^\s/:@]*:(?!\d*/)\S*)@")
 _QUERY = re.compile(r"(/[^\s?'\"]*)\?[^\s'\")]+")
 _PATH_TOKEN = re.compile(r"/t/[^/\s]+/")  # how conda servers carry a token
 

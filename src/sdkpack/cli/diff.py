@@ -5,11 +5,17 @@ from argparse import Namespace
 from sdkpack import api
 from sdkpack.base.console import say_json, say_table
 from sdkpack.base.files import human_size
+from sdkpack.cli.common import ConsoleReporter
 
 
 def diff_command(options: Namespace) -> int:
     made = api.diff(
-        options.old, options.new, options.output, split=options.split, sign=options.sign
+        options.old,
+        options.new,
+        options.output,
+        split=options.split,
+        sign=options.sign,
+        reporter=ConsoleReporter(),
     )
     if options.json:
         say_json({"artifacts": made})

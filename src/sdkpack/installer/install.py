@@ -11,12 +11,13 @@ from sdkpack.base.errors import IntegrityError, SdkpackError, some
 from sdkpack.base.files import explain_full_disk, is_noexec, replace_file, require_space
 from sdkpack.base.folders import nearest_existing
 from sdkpack.base.host import glibc_version, host_platform, known_libraries
+from sdkpack.base.text import words
 from sdkpack.base.versions import release_key, version_key
 from sdkpack.installer.bundle import Bundle, open_bundle
 from sdkpack.installer.choice import choose, narrowed
 from sdkpack.installer.equip import equip, room_for_runtime
 from sdkpack.installer.generations import NewTree
-from sdkpack.installer.launchers import has_sound_sdkctl
+from sdkpack.installer.launchers import has_sound_sdkctl, linked_generation
 from sdkpack.installer.lifecycle import Outcome, edit_warnings, own_problems
 from sdkpack.installer.prefix import Prefix
 from sdkpack.installer.record import Generation
@@ -76,6 +77,8 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
     current = place.current
     choice = choose(options.components, current, bundle)
     place.warnings += choice.warnings
+    if current is None and linked_generation(place.root) and not words(options.components):
+        place.warnings.append("nothing tells which components were chosen before, so all are taken")
     manifest = narrowed(bundle.manifest, choice.met) if choice.met else bundle.manifest
     content = bundle.manifest_bytes if manifest == bundle.manifest else manifest.to_bytes()
     check_host(manifest, place.root)

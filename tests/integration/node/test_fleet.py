@@ -110,3 +110,20 @@ def test_each_host_gets_its_chip_and_errors_are_the_installers_own(bundler, play
     assert not (tmp_path / "a/cuda").exists()
     flip(Path(cuda), -100)
     assert "fails its hash" in play(bundles=[cuda], status=2)[1]
+
+
+def test_nothing_of_a_bundle_runs_before_its_signature_is_checked(bundler, play, tmp_path):
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
+    made = Made(bundler, "signed", {}, "--sign", tmp_path / "key")
+    trap = tmp_path / "trap.sh"
+    trap.write_bytes(made.file.read_bytes().replace(b"\n", f"\ntouch {tmp_path}/ran\n".encode(), 1))
+    shutil.copy(f"{made.file}.sig", f"{trap}.sig")
+    signer = {"require_signer": tmp_path / "key.pub"}
+    assert "no matching signature" in play(bundles=[trap], status=2, **signer)[1]
+    play(bundles=[made.file], **signer)
+    for name in "ab":
+        next(tmp_path.glob(f"{name}/cuda/.sdkpack/runtime-*/bin/python")).unlink()
+    assert "no matching signature" in play(bundles=[trap], status=2)[1]
+    play(bundles=[made.file])
+    play(action="verify", packages=["cuda"])
+    assert not (tmp_path / "ran").exists()
