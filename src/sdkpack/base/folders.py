@@ -48,11 +48,21 @@ def make_folder(folder: Path) -> None:
     """
     folder.mkdir()
     mode = stat.S_IMODE(folder.stat().st_mode)
-    wanted = (mode | _READABLE) & ~stat.S_IWOTH
-    if mode & stat.S_ISGID and folder.parent.stat().st_mode & _SHARED == _SHARED:
-        wanted |= _SHARED
-    if wanted != mode:
+    if (wanted := _opened(folder, mode) & ~stat.S_IWOTH) != mode:
         set_mode(folder, wanted)
+
+
+def _opened(folder: Path, mode: int) -> int:
+    is_shared = mode & stat.S_ISGID and folder.parent.stat().st_mode & _SHARED == _SHARED
+    return mode | _READABLE | (_SHARED if is_shared else 0)
+
+
+def remove_if_half_made(folder: Path) -> None:
+    """A kill within `make_folder` leaves a folder that is empty, and closed to others."""
+    with suppress(OSError):
+        mode = folder.lstat().st_mode
+        if mode != _opened(folder, mode):
+            folder.rmdir()
 
 
 def ensure_folder(folder: Path, make: Callable[[Path], None] = make_folder) -> None:

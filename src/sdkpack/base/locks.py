@@ -83,6 +83,9 @@ def _try_file_lock(path: Path) -> Unlock | None:
             handle = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
         except FileNotFoundError:
             raise denied from None
+        except PermissionError:
+            _break_if_closed(path)
+            return None
     held = False
     try:
         fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -124,6 +127,13 @@ if sys.platform == "win32":
                 path.unlink()
 
         return release
+
+
+def _break_if_closed(path: Path) -> None:
+    """A live holder opens its file to all at once, so this one's maker was killed."""
+    with suppress(FileNotFoundError):
+        if abs(time.time() - path.stat().st_mtime) > _OWNERLESS_GRACE_S:
+            path.unlink()
 
 
 def _lock_folder(path: Path) -> Path:

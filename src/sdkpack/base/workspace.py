@@ -4,7 +4,7 @@ import os
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError
@@ -43,9 +43,10 @@ def workspace(folder: Path) -> Iterator[Path]:
 
 def _sweep(folder: Path) -> None:
     for name in {path.name.partition(".lock")[0] for path in folder.glob(f"{WORK_PREFIX}*")}:
-        if release := try_lock(folder / f"{name}.lock"):
-            remove_work(folder / name)
-            release()
+        with suppress(PermissionError):  # a colleague's
+            if release := try_lock(folder / f"{name}.lock"):
+                remove_work(folder / name)
+                release()
 
 
 def _temp_folder(near: Path) -> str:

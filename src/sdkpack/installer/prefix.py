@@ -25,6 +25,7 @@ from sdkpack.base.folders import (
     has_access,
     make_folder,
     nearest_existing,
+    remove_if_half_made,
     remove_work,
     sync_folder,
     tidying_new_folders,
@@ -142,6 +143,7 @@ class Prefix:
 
         It needs no free space, so that a full disk can be pruned.
         """
+        remove_if_half_made(self.own)
         self.require_writable(self.own)
         with (
             tidying_new_folders(self.own, since=self.root),
@@ -151,6 +153,8 @@ class Prefix:
             self._read()
             self.warnings = earlier if self.record_fault else []
             self._clear_work()
+            for name in ("generations", "bin", f"modulefiles/{self.record.sdk}", "modulefiles"):
+                remove_if_half_made(self.root / name)
             self._settle()
             try:
                 yield

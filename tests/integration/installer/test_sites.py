@@ -4,14 +4,16 @@ import json
 import os
 import shutil
 import stat
+import tempfile
 from pathlib import Path
 
 import pytest
 from support.acme import USUAL, Release, describe
 from support.bundles import Made, flip, installed, sdkctl, sh
+from support.children import GROUP, in_child
 from support.programs import REPOSITORY, as_user, need, run, unavailable, with_tmpfs
 
-GROUP = 60100
+from sdkpack import api
 
 
 @pytest.fixture(scope="module")
@@ -213,3 +215,19 @@ def test_more_volumes_than_open_files(cli, bundler):
     assert len(many.volumes) > 64
     sh(many.file, "--prefix", cli.folder / "p", prefix=(need("prlimit"), "--nofile=48"))
     assert installed(cli.folder / "p") == many.tree
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_what_a_kill_left_closed_does_not_stop_a_colleague(one):
+    with tempfile.TemporaryDirectory() as folder:
+        as_user(60001)
+        os.chown(folder, 0, GROUP)
+        os.chmod(folder, 0o2775)
+        file, root = shutil.copy(one.file, folder), Path(folder, "p")
+        api.install(file, root)
+        shutil.rmtree(root / "bin")
+        (root / "bin").mkdir(0o700)
+        (root / ".sdkpack/lock").touch(0o600)
+        os.utime(root / ".sdkpack/lock", (0, 0))
+        assert in_child(lambda: api.install(file, root), 60002).warnings == []
+        assert api.verify(root).ok
