@@ -4,6 +4,7 @@ import io
 import tarfile
 
 import pytest
+import yaml
 from support.acme import USUAL, describe
 from support.programs import need
 
@@ -112,3 +113,14 @@ def test_a_pax_header_that_would_take_minutes_is_refused(cli, records):
         archive.addfile(tarfile.TarInfo("file"))
     limit = [need("prlimit"), "--cpu=10"]
     assert "pax header" in cli("inspect", "odd.tar", prefix=limit, status=3).stderr
+
+
+def test_a_summary_stays_text_in_a_conda_recipe(cli):
+    arguments = describe(cli, "1.0.0", USUAL)
+    summary = 'é \N{GRINNING FACE} {{ 7*7 }} # [linux] " \\ \x7f \x85 \u2028 \ufffe \U000e0001 \n'
+    recipe = cli.folder / "recipes/acme.toml"
+    written = '"' + "".join(f"\\U{ord(character):08x}" for character in summary) + '"'
+    recipe.write_text(recipe.read_text().replace('"The Acme SDK"', written))
+    cli(*arguments, "--format", "recipe")
+    outputs = yaml.safe_load(next(cli.dist.glob("*.recipe/meta.yaml")).read_bytes())["outputs"]
+    assert outputs[0]["about"]["summary"].startswith(summary)

@@ -70,8 +70,15 @@ def _text(value: object) -> str:
     """As YAML that neither Jinja nor a selector can read anything into."""
     if isinstance(value, list):  # brackets at the end of a line would be a selector
         return "".join(f"\n        - {_text(item)}" for item in value) or "[]"
-    escapes = {ord(character): f"\\u{ord(character):04x}" for character in "{}[]#"}
-    return json.dumps(value, ensure_ascii=False).translate(escapes)
+    return "".join(
+        character if character.isprintable() and character not in "{}[]#" else _escaped(character)
+        for character in json.dumps(value, ensure_ascii=False)
+    )
+
+
+def _escaped(character: str) -> str:
+    code = ord(character)
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
 
 class FolderPackage(Package):
