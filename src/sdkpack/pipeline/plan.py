@@ -121,10 +121,12 @@ def _announce(lock: Lock, request: Request, site: Site) -> None:
             continue
         has = "only an MD5" if blob.md5 else "no pinned hash"
         if not (request.allow_unpinned or site.cache.imported_for(blob)):
+            download = "Pass --allow-unpinned to download it all the same, or get"
+            also = "" if blob.md5 else ", with --allow-unpinned"
             raise IntegrityError(
                 f"{blob.filename} has {has}",
-                f"Pass --allow-unpinned to download it all the same, or get {by_hand(blob)} "
-                "yourself and pass it to `sdkpack import` or --installer.",
+                f"{'Get' if site.settings.offline else download} {by_hand(blob)} "
+                f"yourself and pass it to `sdkpack import` or --installer{also}.",
             )
         site.reporter.warn(
             f"{blob.filename} is unpinned, with {has}; the lock will record its hash"
