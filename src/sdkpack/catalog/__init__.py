@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sdkpack.base.errors import UsageError, check_format, suggest
+from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.text import decode, read_limited
 from sdkpack.base.versions import has_reached, release_key
 from sdkpack.catalog import recipes, tables
@@ -101,7 +102,7 @@ class Catalog:
     def _table_paths(self) -> dict[str, dict[str, list[Path]]]:
         found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
         for folder in self._meta:
-            products = sorted(child for child in folder.iterdir() if child.is_dir())
+            products = sorted(p for p in folder.iterdir() if p.is_dir() and not is_leftover(p.name))
             for path in (*_toml_files(folder), *(p for d in products for p in _toml_files(d))):
                 if path.parent == folder or not re.match(VERSION_PATTERN, path.stem.lower()):
                     raise UsageError(

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.text import decode, read_limited
 from sdkpack.model import UsageError
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES
@@ -81,7 +82,8 @@ def _files() -> Iterator[Path]:
         if os.path.isfile(path):
             yield path
         with suppress(OSError):
-            yield from sorted(p for p in path.iterdir() if p.suffix in (".yml", ".yaml"))
+            found = (p for p in path.iterdir() if not is_leftover(p.name))
+            yield from sorted(p for p in found if p.suffix in (".yml", ".yaml"))
 
 
 def _within(*folders: str | None) -> list[str]:

@@ -172,6 +172,8 @@ def test_the_bundle_verifies_unpacks_and_upgrades(cli, exe):
     script, prefix = extracted(cli, arguments(exe), "one"), cli.folder / "a [prefix]"
     assert_is_cyclonedx(script.with_name("sbom.cdx.json").read_text())
     assert "not ours" in powershell(script, "-Prefix", cli.folder, check=False).stderr
+    prefix.mkdir()
+    (prefix / "desktop.ini").touch()
     powershell(script, "-Prefix", prefix)
     assert cli.json("verify", prefix)["ok"]
     assert "nothing changed" in powershell(script, "-Prefix", prefix).stdout

@@ -52,7 +52,7 @@ def accelerators(bundles: Sequence[Bundle]) -> dict[str, Any]:
     """How to tell each chip, from the manifests that builds write beside their bundles."""
     found = {}
     for folder in {Path(bundle["file"]).parent for bundle in bundles if bundle["chip"]}:
-        for path in sorted(folder.glob("*.manifest.json")):
+        for path in sorted(folder.glob("[!.]*.manifest.json")):
             manifest = json.loads(path.read_bytes())
             if any(manifest["facts"].get("chip") == bundle["chip"] for bundle in bundles):
                 found[manifest["facts"]["chip"]] = manifest["proof"]["accelerator"]

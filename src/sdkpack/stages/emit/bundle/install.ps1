@@ -85,7 +85,9 @@ try {
     $root = $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($Prefix)
     $marker = Below $root ".sdkpack-$($index.sdk)"
     [void][IO.Directory]::CreateDirectory($root)
-    if (-not [IO.File]::Exists($marker) -and [IO.Directory]::GetFileSystemEntries($root)) {
+    $leftovers = '[\\/](desktop\.ini|Thumbs\.db|\.DS_Store|\$RECYCLE\.BIN|System Volume Information)$'
+    $others = @([IO.Directory]::GetFileSystemEntries($root) | Where-Object { $_ -notmatch $leftovers })
+    if (-not [IO.File]::Exists($marker) -and $others) {
         Fail 1 "$root is not empty and not ours. Name a new or empty folder."
     }
     # Held open, so that a second installer stops here.

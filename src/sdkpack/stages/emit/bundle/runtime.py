@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import sdkpack
+from sdkpack.base.leftovers import is_leftover
 from sdkpack.model import SdkpackError
 from sdkpack.model.emitters import Runtime
 from sdkpack.stages.emit.compressors import Gzip
@@ -96,7 +97,8 @@ def _installer_part(python_version: str) -> bytes:
     top = "lib/python{}.{}/sdkpack".format(*python_version.split("."))
     paths = [source / "__init__.py"]
     for package in CARRIED_PACKAGES:
-        paths += sorted(path for path in (source / package).rglob("*") if path.suffix in _SOURCES)
+        found = (source / package).rglob("*")
+        paths += sorted(p for p in found if p.suffix in _SOURCES and not is_leftover(p.name))
     # read_text turns the CRLF of a Windows checkout into LF.
     files = (
         (f"{top}/{path.relative_to(source).as_posix()}", 0o644, path.read_text("utf-8").encode())
