@@ -10,6 +10,7 @@ import msgspec
 from sdkpack.archives import extractor_for
 from sdkpack.base.errors import errors_about, some, suggest
 from sdkpack.base.files import replace_file
+from sdkpack.base.folders import ensure_own_folder
 from sdkpack.base.streams import read_span, sha256_and_md5
 from sdkpack.base.text import decode, read_limited
 from sdkpack.catalog import Catalog
@@ -110,7 +111,7 @@ def write_update(
 
         new = with_files(old, [*added, *repinned], update.spelling)
     if new != old and not dry_run:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        ensure_own_folder(path.parent)
         replace_file(path, new.encode())
     diff = difflib.unified_diff(old.splitlines(True), new.splitlines(True), str(path), str(path))
     return Catalogued(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError, UsageError, suggest
+from sdkpack.base.folders import ensure_own_folder, sync_file
 from sdkpack.node.bench.builder import Builder
 from sdkpack.node.bench.parsers import parse
 from sdkpack.node.bench.results import BenchmarkResult, BenchmarkRun, new_folder
@@ -42,7 +43,7 @@ def bench(
         result = BenchmarkResult(name, tree.host.name, tree.manifest.title, str(folder / name))
         result.unit = benchmark.unit
         result.lower_is_better = benchmark.lower_is_better
-        Path(result.folder).mkdir()
+        ensure_own_folder(Path(result.folder))
         try:
             builder = Builder(tree, Path(result.folder), note)
             command = builder.prepare(benchmark)
@@ -80,6 +81,7 @@ def _run_all(
         raw = Path(result.folder, f"run-{number}.txt")
         with raw.open("xb", buffering=0) as log:
             ran = run(command, variables, benchmark.timeout, raw.parent, log)
+        sync_file(raw)
         parsed = parse(benchmark, ran.output)
         problem = ran.told(Path(command[0]).name) if ran.problem else parsed.problem
         if not problem and not parsed.figures and (benchmark.parser or benchmark.pattern):

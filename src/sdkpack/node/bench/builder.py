@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError, some
 from sdkpack.base.files import hash_file
-from sdkpack.base.folders import walk
+from sdkpack.base.folders import ensure_own_folder, walk
 from sdkpack.base.locks import locked
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.text import decode, read_limited
@@ -145,7 +145,8 @@ class Builder:
         folder = Path(
             cache, "sdkpack-builds", f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
         )
-        with locked(folder.with_name(f"{folder.name}.lock"), with_folder=True):
+        ensure_own_folder(folder.parent)
+        with locked(folder.with_name(f"{folder.name}.lock")):
             if not (folder / "done").exists():
                 self._note(f"Building {name} in {folder}")
                 shutil.rmtree(folder, ignore_errors=True)

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from sdkpack.base.files import replace_file
+from sdkpack.base.folders import ensure_own_folder, sync_folder
 from sdkpack.base.records import read_record
 from sdkpack.base.text import dump_json
 
@@ -73,7 +74,7 @@ def new_folder(out: Path, host: str) -> Path:
     """One that no run has had, so earlier results are never overwritten."""
     top = out / re.sub(r"^\.|[^\w.-]", "_", host or "_")
     now = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-    top.mkdir(parents=True, exist_ok=True)
+    ensure_own_folder(top)
     for number in count(1):
         try:
             folder = top / (now if number == 1 else f"{now}-{number}")
@@ -81,6 +82,7 @@ def new_folder(out: Path, host: str) -> Path:
         except FileExistsError:
             continue
         break
+    sync_folder(top)
     return folder
 
 

@@ -48,6 +48,13 @@ function Expand-Tree([string]$Work) {
     Below $Work $index.top
 }
 
+function Sync-Tree([string]$Root) {
+    foreach ($path in [IO.Directory]::EnumerateFiles($Root, '*', 'AllDirectories')) {
+        $file = [IO.File]::Open($path, 'Open', 'ReadWrite', 'ReadWrite')
+        try { $file.Flush($true) } finally { $file.Dispose() }
+    }
+}
+
 function Install-Tree([string]$Root) {
     $current = Below $Root 'current'
     if (Test-Tree $current) { return "nothing changed; $current already is $($index.title)" }
@@ -57,6 +64,7 @@ function Install-Tree([string]$Root) {
     try {
         $tree = Expand-Tree $work
         if (-not (Test-Tree $tree)) { Fail 3 'the unpacked files do not match the manifest.' }
+        Sync-Tree $tree
         if ([IO.Directory]::Exists($current)) {
             $number = 1
             while ([IO.Directory]::Exists((Below $Root "previous-$number"))) { $number++ }
