@@ -101,3 +101,17 @@ def test_the_public_python_names(site):
     for line in (site.folder / "public-names.txt").read_text().split():
         module, _, name = line.rpartition(".")
         assert name in import_module(module).__all__ and hasattr(import_module(module), name)
+
+
+def test_a_prefix_with_a_spare_record_a_listed_runtime_and_an_admins_folder(cli):
+    run("tar", "-xf", STORED / "prefix-0.2.tar.gz", cwd=cli.folder)
+    root = cli.folder / "prefix"
+    assert compiler_in(cli, root) == "acmec 1.2.1"
+    (root / ".sdkpack/prefix.json").unlink()
+    assert len(cli.json("status", "--prefix", root)["history"]) == 2
+    python = next(root.glob(".sdkpack/runtime-*/bin/python"))
+    python.write_text("changed")
+    assert "bin/python" in cli("verify", root, status=3).stdout
+    python.unlink()
+    cli("uninstall", "--prefix", root)
+    assert list(root.iterdir()) == []
