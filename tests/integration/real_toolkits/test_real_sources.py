@@ -124,6 +124,23 @@ def test_our_cudatoolkit_stands_in_for_conda_forges(real):
     )
 
 
+KILLED_LOCK_HOLDER = """
+import subprocess, sys, time
+from pathlib import Path
+from sdkpack.base.locks import try_lock
+hold = "import pathlib, sdkpack.base.locks as l; print(l.try_lock(pathlib.Path('lock'))); input()"
+holder = subprocess.Popen([sys.executable, '-uc', hold], stdin=-1, stdout=-1)
+assert b'release' in holder.stdout.readline() and try_lock(Path('lock')) is None
+holder.kill()
+holder.wait()
+deadline = time.time() + 20
+while not (release := try_lock(Path('lock'))):
+    assert time.time() < deadline
+release()
+assert not Path('lock').exists()
+"""
+
+
 def test_sdkpack_on_windows_gives_the_same_bytes(cli, wine, vendor, clone):
     """A real Windows Python under wine; 3.11, because later ones crash there on a WMI query."""
     python, site = cli.folder / "python", cli.folder / "site"
@@ -149,6 +166,7 @@ def test_sdkpack_on_windows_gives_the_same_bytes(cli, wine, vendor, clone):
         command = (python / "python.exe", "-m", "sdkpack", *arguments, "--json", "--debug")
         return json.loads(wine(*command, env=env, cwd=cli.folder))
 
+    wine(python / "python.exe", "-c", KILLED_LOCK_HOLDER, env=env, cwd=cli.folder)
     for_windows = (
         "--platform",
         "win-64",
