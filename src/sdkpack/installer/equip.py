@@ -71,6 +71,7 @@ def _provide(bundle: Bundle, place: Prefix, folder: Path, work: Path) -> None:
         sync_folder(place.own)
         return
     try:
-        place.warnings += mend_runtime(folder, fresh, folder.name == _name(bundle))
+        notes = mend_runtime(folder, fresh, folder.name == _name(bundle))
+        place.warnings += notes if place.record.sdk else notes[1:]  # an uninstall is no damage
     except PermissionError as error:
         place.warnings.append(f"cannot bring {folder} up to date: {error.strerror}")

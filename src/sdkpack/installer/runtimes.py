@@ -10,7 +10,6 @@ from pathlib import Path
 from sdkpack.base.errors import SdkpackError
 from sdkpack.base.files import hash_file, replace_file, set_aside
 from sdkpack.base.folders import ensure_folder, has_access, sync_folder, sync_tree, walk
-from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.paths import clean_path
 from sdkpack.base.records import from_plain
 from sdkpack.base.streams import read_chunks
@@ -20,12 +19,11 @@ from sdkpack.installer.removal import remove_unchanged
 from sdkpack.tree.manifest import Entry
 from sdkpack.tree.packages import open_tar, write_members
 from sdkpack.tree.verify import is_unchanged
-from sdkpack.tree.writer import TreeWriter
+from sdkpack.tree.writer import EPOCH, TreeWriter
 
 FORMAT = 1
 LISTING_NAME = "files.json"  # the hash of each file; sdkpack 0.1 wrote none
 PYTHON = "bin/python"
-_UNLISTED_FILES = re.compile(r"bin/python|lib/.*\.(pyc?|cu|cpp|so[.0-9]*)")
 
 
 def unpack_runtime(packed: bytes, root: Path) -> None:
@@ -90,6 +88,7 @@ def mend_runtime(runtime: Path, fresh: Path, is_same: bool) -> list[str]:
 
 def remove_runtime(runtime: Path) -> None:
     if not (entries := listed_files(runtime)):
-        paths = (p for p in walk(runtime) if _UNLISTED_FILES.fullmatch(p) and not is_leftover(p))
+        # sdkpack 0.1 gave each file a date that any edit would have changed.
+        paths = (path for path in walk(runtime) if (runtime / path).lstat().st_mtime == EPOCH)
         entries = [Entry(path, "", sha256=hash_file(runtime / path)) for path in paths]
     remove_unchanged(runtime, entries, LISTING_NAME)

@@ -278,3 +278,9 @@ def test_the_work_of_an_upgrade_is_linear_in_identical_files(cli, bundler):
         return sum(row.callcount for row in profile.getstats())
 
     assert calls(1200) < 4 * calls(300)
+
+
+def test_an_edited_runtime_file_outlasts_a_second_uninstall(cli, root):
+    (module := next(root.glob(".sdkpack/runtime-*/lib/*/os.pyc"))).write_text("edited")
+    for _ in range(2):
+        assert cli.json("uninstall", "--prefix", root)["left"] == [str(module)]
