@@ -2,25 +2,25 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError, some
 from sdkpack.base.files import set_aside
 from sdkpack.base.streams import read_head
-from sdkpack.installer.volumes import Volume, is_bundle
+from sdkpack.installer.volumes import HEADER_BYTES, Volume, is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle, verify_windows_bundle
 from sdkpack.model import Artifact, Reporter
 
 _NUMBER = r"(?:\.\d{3}-of-\d{3})"
 _ENDING = re.compile(rf"{_NUMBER}?\.(?:sh|zip)\Z")
 # What sites' own tools put beside a file, to vouch for it.
-_VOUCHERS = (".sig", ".asc", ".minisig", ".sha256", ".sha512", ".md5", ".sha256sum")
+_VOUCHER = re.compile(r"(?is)(.*)\.(?:sig|asc|gpg|minisig|(?:md5|sha\d+|b2)(?:sums?)?)")
 _SSH_SIGNATURE = b"-----BEGIN SSH SIGNATURE-----"
 
 
-def clear_outdated(files: Sequence[Artifact], new: Collection[Path], reporter: Reporter) -> None:
+def clear_outdated(files: Sequence[Artifact], new: set[Path], reporter: Reporter) -> None:
     """Before `files` move in; the `new` ones differ from what is there now.
 
     An earlier set of volumes goes first, so that a kill leaves no mixture of two.
@@ -29,15 +29,27 @@ def clear_outdated(files: Sequence[Artifact], new: Collection[Path], reporter: R
     volumes = [artifact.path for artifact in files if artifact.format in ("bundle", "patch")]
     earlier = [p for p in _namesakes(volumes[0]) if p in new or p not in ours] if volumes else []
     removed = []
-    for path in sorted({*new, *earlier}):
-        for voucher in (path.with_name(path.name + suffix) for suffix in _VOUCHERS):
-            if voucher.is_file() and (voucher in new or voucher not in ours):
-                is_ours = read_head(voucher, len(_SSH_SIGNATURE)) == _SSH_SIGNATURE
-                removed += _clear(voucher, is_ours, reporter)
+    for voucher in _vouchers_for({*new, *earlier}):
+        if voucher in new or voucher not in ours:
+            is_ours = read_head(voucher, len(_SSH_SIGNATURE)) == _SSH_SIGNATURE
+            removed += _clear(voucher, is_ours, reporter)
+    if any(artifact.format == "patch" for artifact in files):
+        # Its name is the user's choice, so anything may be there.
+        for path in {*earlier, *new.intersection(volumes)}:
+            if (head := read_head(path, HEADER_BYTES)) and b"\nkind=patch\n" not in head:
+                _clear(path, False, reporter)
     for path in earlier:
         removed += _clear(path, path in ours or _is_sound(path), reporter)
     if gone := [path.name for path in removed if path not in ours]:
         reporter.note(f"Removed what belonged to an earlier build of this name: {some(gone, 3)}")
+
+
+def _vouchers_for(paths: Collection[Path]) -> Iterator[Path]:
+    for folder in {path.parent for path in paths}:
+        for path in sorted(folder.glob("*")):
+            found = _VOUCHER.fullmatch(path.name)
+            if found and folder / found[1] in paths and path.is_file():
+                yield path
 
 
 def _namesakes(volume: Path) -> list[Path]:

@@ -75,3 +75,12 @@ def test_an_extract_that_was_cut_off_finishes(cli, bundler):
     (cli.folder / "x/licenses").rename(work / "licenses")
     cli("install", one.file, "--extract", "x")
     assert sorted(os.listdir(cli.folder / "x")) == whole
+
+
+def test_a_patch_takes_the_place_of_nothing_but_a_patch(cli, bundler):
+    one = Release(bundler, "one", "1.0.0")
+    theirs = {"script.sh": b"#!/bin/sh\n", "bundle.sh": one.file.read_bytes()}
+    standins.write_folder(cli.folder, theirs)
+    for name, content in theirs.items():
+        assert f"{name}.outdated-1" in cli("diff", one.file, one.file, "-o", name).stderr
+        assert (cli.folder / f"{name}.outdated-1").read_bytes() == content
