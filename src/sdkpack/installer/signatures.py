@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError
-from sdkpack.base.text import decode, last_line, read_limited
+from sdkpack.base.streams import read_head
+from sdkpack.base.text import decode, last_line, printable, read_limited
 from sdkpack.base.workspace import scratch_file
 
 NAMESPACE = "sdkpack"
@@ -82,7 +83,8 @@ def check_signature(path: Path, stream: BinaryIO, signers: Path) -> None:
     if fault:
         raise IntegrityError(
             f"{path} {fault}",
-            "Get a bundle that an allowed key has signed, with its .sig file beside it.",
+            "Get a file that an allowed key has signed, with its .sig file beside it. "
+            "`sdkctl trust KEY` changes the keys that a prefix allows.",
         )
 
 
@@ -99,6 +101,16 @@ def _signatures_beside(wanted: Path) -> list[Path]:
 def _fault_of(signature: Path, stream: BinaryIO, signers: Path) -> str:
     common = ["-s", str(signature), "-f", str(signers.absolute())]
     found = _ssh_keygen(["find-principals", *common])
+    said = printable(found.stderr.decode(errors="replace").partition("\n")[0])
+    if "Couldn't parse signature" in said:
+        why = "its line ends became CRLF" if b"\r" in read_head(signature, 100) else "it is damaged"
+        return f"has a signature that cannot be read: {why}"
+    if found.returncode and b"No principal matched" not in found.stderr:
+        raise SdkpackError(
+            f"ssh-keygen cannot check {signature}: {said}",
+            "The file may be sound. ssh-keygen must be 8.2 or newer, and the user must have an "
+            "entry in the password database.",
+        )
     if found.returncode or not found.stdout.strip():
         return "is not signed by a key that is allowed"
     stream.seek(0)
@@ -111,7 +123,7 @@ def required_signers(kept: Path | None, added: bytes | None) -> Vet:
     """A check against a prefix's allowed_signers file, if it has one, and the `added` signers."""
 
     def vet(path: Path, stream: BinaryIO) -> None:
-        if kept and os.path.lexists(kept):
+        if kept:
             check_signature(path, stream, kept)
         if added:
             with scratch_file(added, kept or path) as signers:

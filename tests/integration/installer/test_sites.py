@@ -231,3 +231,12 @@ def test_what_a_kill_left_closed_does_not_stop_a_colleague(one):
         os.utime(root / ".sdkpack/lock", (0, 0))
         assert in_child(lambda: api.install(file, root), 60002).warnings == []
         assert api.verify(root).ok
+
+
+def test_a_signature_that_cannot_be_checked_is_not_called_foreign(cli, whole, key):
+    listing = ("install", "--list", "--require-signer", f"{key}.pub")
+    said = cli(*listing, whole.file, prefix=as_user(60001), status=1).stderr
+    assert "No user exists" in said
+    copy = shutil.copy(whole.file, cli.folder / "copy")
+    Path(f"{copy}.sig").write_bytes(Path(f"{whole.file}.sig").read_bytes().replace(b"\n", b"\r\n"))
+    assert "CRLF" in cli(*listing, copy, status=3).stderr
