@@ -258,7 +258,10 @@ class Lifecycle(RuleBasedStateMachine):
     def prune(self, keep, admin, kill_at):
         stay = {self.current, *self.chain()[:keep]}
         result = self.command(lambda: api.prune(self.root, keep), admin, kill_at)
-        assert not isinstance(result, SdkpackError), result.message
+        if isinstance(result, SdkpackError):
+            assert not self.is_sound(self.current), result.message
+            self.repair(admin, None)
+            return
         listed = {item.number for item in api.status(self.root).generations}
         assert stay <= listed & self.kept if result is None else stay == listed
         if result and not self.locked:
@@ -407,7 +410,8 @@ class Lifecycle(RuleBasedStateMachine):
         for number in self.kept:
             self.trees[number].forgotten = True
             self.trees[number].previous = max((n for n in self.kept if n < number), default=None)
-        if self.linked() not in self.kept:
+        self.current = self.linked() or max(self.kept, default=None)
+        if self.current not in self.kept:
             assert status.current is None
             self.current = None
         self.rollback_was_cut = False

@@ -8,7 +8,7 @@ _FOLDERS = (
 )
 _FILES = (
     r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.directory|.*:Zone\.Identifier"
-    r"|\.nfs[0-9a-f]{8,}|\.fuse_hidden[0-9a-f]+|\.__smb[0-9a-f]+|a?quota\.(?:user|group)"
+    r"|\.nfs[0-9a-f.]+|\.fuse_hidden[0-9a-f]+|\.__smb[0-9a-f]+|a?quota\.(?:user|group)"
     r"|.*~|\..*\.sw[a-p]|#.*#|\.#.*"
 )
 _NAME = re.compile(f"{_FOLDERS}|{_FILES}", re.IGNORECASE)

@@ -17,7 +17,7 @@ except Exception as error:
         sys.exit("error: this process ran out of memory\n  Raise the limit, then run again.")
     sys.stderr.write(
         f"error: the installer cannot start: {error!a}\n"
-        "  If it is a prefix's, run `sh BUNDLE --prefix DIR` to put it right.\n"
+        "  If it is a prefix's, run `sh BUNDLE --prefix DIR --repair` to put it right.\n"
     )
     sys.exit(3)
 

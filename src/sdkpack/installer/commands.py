@@ -1,6 +1,5 @@
 """A prefix's commands, shared by every front end."""
 
-import os
 import shlex
 from argparse import Namespace
 from pathlib import Path
@@ -14,7 +13,7 @@ from sdkpack.installer.handover import hand_over_if_newer
 from sdkpack.installer.install import install
 from sdkpack.installer.options import add_prefix_arguments
 from sdkpack.installer.signatures import Vet, read_signers, required_signers
-from sdkpack.installer.survey import OWN_FOLDER, SIGNERS_NAME
+from sdkpack.installer.survey import signers_of
 from sdkpack.tree.commands import report_verdict
 from sdkpack.tree.verify import Verdict
 
@@ -92,9 +91,9 @@ def _list(bundle: Bundle, as_json: bool) -> None:
 
 def _required_signers(options: Namespace) -> Vet | None:
     """Those of the command line and those of the prefix, if it names one."""
-    kept = Path(options.prefix, OWN_FOLDER, SIGNERS_NAME) if options.prefix else None
+    kept = signers_of(Path(options.prefix)) if options.prefix else None
     added = read_signers(Path(options.require_signer)) if options.require_signer else None
-    return required_signers(kept, added) if added or (kept and os.path.lexists(kept)) else None
+    return required_signers(kept, added) if added or kept else None
 
 
 def _as_bundle_arguments(options: Namespace) -> list[str]:

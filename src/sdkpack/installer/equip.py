@@ -33,8 +33,8 @@ def room_for_runtime(bundle: Bundle, place: Prefix) -> int:
     return _GROWTH * bundle.header.runtime_size if is_needed else 0
 
 
-def equip(bundle: Bundle, place: Prefix, work: Path) -> bool:
-    """Bring the bundle's runtime, or mend the prefix's from it. True if one was damaged."""
+def equip(bundle: Bundle, place: Prefix, work: Path) -> None:
+    """Bring the bundle's runtime, or mend the prefix's from it."""
     record = place.record
     in_use = place.own / (record.runtime or "runtime")
     damage = damaged_files(in_use)
@@ -53,7 +53,6 @@ def equip(bundle: Bundle, place: Prefix, work: Path) -> bool:
             f"sdkctl's runtime is damaged ({some(damage, 3)}); install a whole bundle of sdkpack "
             f"{record.runtime_release or 'any release'} or later, as a user who can write to it"
         )
-    return was_damaged and not damage
 
 
 def _provide(bundle: Bundle, place: Prefix, folder: Path, work: Path) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack.base.errors import IntegrityError, SdkpackError, some
-from sdkpack.base.files import explain_full_disk, is_noexec, replace_file, require_space
+from sdkpack.base.files import explain_full_disk, is_noexec, require_space
 from sdkpack.base.folders import nearest_existing
 from sdkpack.base.host import glibc_version, host_platform, known_libraries
 from sdkpack.base.text import words
@@ -17,12 +17,12 @@ from sdkpack.installer.bundle import Bundle, open_bundle
 from sdkpack.installer.choice import choose, narrowed
 from sdkpack.installer.equip import equip, room_for_runtime
 from sdkpack.installer.generations import NewTree
-from sdkpack.installer.launchers import has_sound_sdkctl, linked_generation
+from sdkpack.installer.launchers import linked_generation
 from sdkpack.installer.lifecycle import Outcome, edit_warnings, own_problems
 from sdkpack.installer.prefix import Prefix
 from sdkpack.installer.record import Generation
 from sdkpack.installer.signatures import read_signers, required_signers
-from sdkpack.tree.manifest import Manifest
+from sdkpack.tree.manifest import Manifest, read_manifest
 from sdkpack.tree.verify import verify_tree
 from sdkpack.tree.writer import make_link
 
@@ -49,7 +49,8 @@ def install(
 ) -> Outcome:
     """Install a bundle or apply a patch. No code from the file is run.
 
-    With `repair`, the file must be the one that is installed, and a damaged tree is replaced.
+    `repair` changes no version. It replaces a damaged tree that came from this file, and mends
+    sdkctl from any bundle.
     """
     place = Prefix(prefix)
     signers = read_signers(Path(require_signer)) if require_signer else None
@@ -95,6 +96,8 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         if new.has_its_manifest(tree) and (not options.repair or verify_tree(tree, manifest).ok):
             return _unchanged(bundle, place, options, new, manifest)
         action, new.previous = "repair", current.previous  # no rollback leads to the damaged one
+    elif current and options.repair:
+        return _repair_from_another(bundle, place, options, current)
     elif current:
         _check_succession(bundle, place, options, current, new)
     old_trees = [place.folder(item.number) for item in place.kept]
@@ -132,13 +135,12 @@ def _is_made_from(place: Prefix, current: Generation, new: Generation) -> bool:
     return current.manifest == new.manifest or new.has_its_manifest(place.folder(current.number))
 
 
-def _equip(bundle: Bundle, place: Prefix, options: _InstallOptions, work: Path) -> bool:
-    """Give the prefix its runtime and its signers. True if a damaged runtime was mended."""
-    mended = equip(bundle, place, work)
+def _equip(bundle: Bundle, place: Prefix, options: _InstallOptions, work: Path) -> None:
+    """Give the prefix its runtime and its signers."""
+    equip(bundle, place, work)
     place.record.sdk = bundle.manifest.sdk
     if options.signers:
-        replace_file(place.signers, options.signers)
-    return mended
+        place.set_signers(options.signers)
 
 
 def _unchanged(
@@ -146,24 +148,48 @@ def _unchanged(
 ) -> Outcome:
     """The tree stays. What it now stands for is recorded, and the rest of the prefix is mended."""
     current = place.require_current()
-    if options.dry_run:
-        changed = bool(own_problems(place))
-    else:
-        changed = bool(place.recovered or place.record_fault) or not has_sound_sdkctl(place.root)
+    if not options.dry_run:
         current.manifest = new.manifest
         current.components = new.components
         current.build_number = max(current.build_number, new.build_number)
         # A patch that is applied a second time must not set the chain back.
         if not bundle.is_patch or _is_base(current, bundle) or not current.origin:
             current.origin = new.origin
-        with explain_full_disk(place.root, room_for_runtime(bundle, place)):
-            changed |= _equip(bundle, place, options, place.new_work_folder())
-            changed |= place.relink(current)
-            place.commit()
+    changed = _mend(bundle, place, options)
     place.warnings += edit_warnings(place.folder(current.number), manifest)
     action = "repair" if options.repair else "install"
     return Outcome(
         action, changed, place.root, current.title, current.number, warnings=place.warnings
+    )
+
+
+def _mend(bundle: Bundle, place: Prefix, options: _InstallOptions) -> bool:
+    """Put right all but the tree. True if anything needed that."""
+    changed = bool(place.recovered or own_problems(place))
+    if not options.dry_run:
+        with explain_full_disk(place.root, room_for_runtime(bundle, place)):
+            _equip(bundle, place, options, place.new_work_folder())
+            place.relink(place.require_current())
+            place.commit()
+    return changed
+
+
+def _repair_from_another(
+    bundle: Bundle, place: Prefix, options: _InstallOptions, current: Generation
+) -> Outcome:
+    """A prefix that patches have brought forward may have only its first bundle at hand."""
+    tree = place.folder(current.number)
+    changed = bool(own_problems(place)) and _mend(bundle, place, options)
+    if not (
+        changed and current.has_its_manifest(tree) and verify_tree(tree, read_manifest(tree)).ok
+    ):
+        raise IntegrityError(
+            f"{bundle.path} ({bundle.manifest.title}) is not what generation {current.number} was "
+            f"made from{', so it mends only sdkctl and the record' if changed else ''}",
+            "Repair from that bundle or patch, or install this one and the patches that follow it.",
+        )
+    return Outcome(
+        "repair", True, place.root, current.title, current.number, warnings=place.warnings
     )
 
 
@@ -183,11 +209,6 @@ def _require_one_disk(place: Prefix) -> None:
 def _check_succession(
     bundle: Bundle, place: Prefix, options: _InstallOptions, current: Generation, new: Generation
 ) -> None:
-    if options.repair:
-        raise IntegrityError(
-            f"{bundle.path} ({new.title}) is not what generation {current.number} was made from",
-            "Repair from that bundle, or install this one.",
-        )
     if bundle.is_patch and not _is_base(current, bundle):
         raise IntegrityError(
             f"wrong base: the patch is for {bundle.index.base_title}, manifest "
@@ -195,11 +216,13 @@ def _check_succession(
             f"{(current.origin or current.manifest)[:12]}",
             "Apply the earlier patches first, or install the whole bundle.",
         )
-    if (
-        (place.signers.exists() or options.signers)
-        and not options.allow_older
-        and _is_older(new, current)
-    ):
+    if bundle.is_patch and not current.has_its_manifest(place.folder(current.number)):
+        raise IntegrityError(
+            f"the patch relies on files of generation {current.number}, whose manifest is lost or "
+            "changed",
+            "Install a whole bundle, and then the patches that follow it.",
+        )
+    if (place.signers or options.signers) and not options.allow_older and _is_older(new, current):
         raise IntegrityError(
             f"{bundle.path} is older than the installed {current.title}",
             "Pass --allow-older if that is what you want.",

@@ -3,6 +3,8 @@
 Each is ours only while it is exactly what we would have written.
 """
 
+import filecmp
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -24,11 +26,14 @@ case $self in */*) ;; *) self=./$self ;; esac
 prefix=$(CDPATH= cd -P -- "${self%/*}/.." && pwd -P) || exit 1
 """
 _GUARD = """\
-if [ ! -x "$prefix/.sdkpack/@runtime@/bin/python" ] || [ ! -s "$prefix/.sdkpack/@runtime@/bin/python" ]; then
-  printf 'error: the Python of %s is lost or damaged\\n  Run `sh BUNDLE --prefix DIR` to put it back.\\n' "$prefix" >&2
+# While this hash fits the rest, sdkpack may replace the file: @hash@
+python=$prefix/.sdkpack/@runtime@/bin/python
+if [ ! -s "$python" ] || ! { "$python" -I -S -B -c ''; } >/dev/null 2>&1; then
+  printf 'error: the Python of %s is lost or damaged, or cannot run here\\n' "$prefix" >&2
+  echo '  Run `sh BUNDLE --prefix DIR --repair`, with any whole bundle of this SDK.' >&2
   exit 3
 fi
-"""  # noqa: E501
+"""
 _START = """\
 exec "$prefix/.sdkpack/@runtime@/bin/python" -I -S -B -m sdkpack.installer prefix "$prefix" "$@"
 """
@@ -78,9 +83,16 @@ def runtime_of_sdkctl(root: Path) -> str:
     with suppress(OSError):
         text = _own_content(root / "bin/sdkctl").decode(errors="replace")
         found = re.search(RUNTIME_PATTERN, text)
-        if found and text.replace(found[0], "@runtime@") in (_SDKCTL, _FIRST_SDKCTL):
+        if found and text in (_FIRST_SDKCTL.replace("@runtime@", found[0]), _sealed(text)):
             return found[0]
     return ""
+
+
+def _sealed(script: str) -> str:
+    """With its own hash in it, by which any release knows that nobody has edited it."""
+    blank = re.sub(r"(?m)[0-9a-f]{64}$", "@hash@", script, count=1)
+    sealed = blank.replace("@hash@", hashlib.sha256(blank.encode()).hexdigest())
+    return sealed if "@hash@" in blank else ""
 
 
 def has_sound_sdkctl(root: Path) -> bool:
@@ -96,7 +108,7 @@ def write_sdkctl(root: Path, runtime: str) -> list[str]:
     if os.path.lexists(path) and not runtime_of_sdkctl(root):
         notes.append(f"{path} had been changed; that file is kept as {set_aside(path).name}")
     ensure_folder(path.parent)
-    replace_file(path, _SDKCTL.replace("@runtime@", runtime).encode(), 0o755)
+    replace_file(path, _sealed(_SDKCTL.replace("@runtime@", runtime)).encode(), 0o755)
     return notes
 
 
@@ -111,7 +123,7 @@ def write_modules(root: Path, sdk: str, modules: Mapping[str, int], default: str
     remove_drafts(folder)
     for version in sorted({*os.listdir(folder), *modules}):
         path = folder / version
-        if os.path.lexists(path) and not _is_our_module(path, sdk):
+        if os.path.lexists(path) and not _is_our_module(root, path, sdk):
             theirs += [path] if version in modules else []
         elif version in modules:
             target = f"../../generations/{modules[version]}/{modulefile_path(sdk, version)}"
@@ -126,9 +138,19 @@ def write_modules(root: Path, sdk: str, modules: Mapping[str, int], default: str
         path.unlink(missing_ok=True)
     elif _own_content(path) != content:
         replace_file(path, content)
-    return [f"{path} is not sdkpack's and stays, so it may name another version" for path in theirs]
+    return [
+        f"{path} is not sdkpack's and stays, so it may name another version; for sdkpack's own, "
+        "delete it and install the bundle again"
+        for path in theirs
+    ]
 
 
-def _is_our_module(path: Path, sdk: str) -> bool:
-    ours = rf"\.\./\.\./generations/\d+/{re.escape(modulefile_path(sdk, path.name))}"
-    return path.is_symlink() and bool(re.fullmatch(ours, os.readlink(path)))
+def _is_our_module(root: Path, path: Path, sdk: str) -> bool:
+    """Our link, or what a copy that followed links made of it."""
+    inside = modulefile_path(sdk, path.name)
+    if path.is_symlink():
+        return bool(
+            re.fullmatch(rf"\.\./\.\./generations/\d+/{re.escape(inside)}", os.readlink(path))
+        )
+    originals = (tree / inside for tree in root.glob("generations/*"))
+    return path.is_file() and any(o.is_file() and filecmp.cmp(o, path, False) for o in originals)

@@ -9,20 +9,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some
-from sdkpack.base.files import remove_drafts, replace_file
+from sdkpack.base.files import remove_drafts
 from sdkpack.base.folders import nearest_existing, sync_folder
 from sdkpack.installer.launchers import (
     has_sound_sdkctl,
     linked_generation,
     runtime_of_sdkctl,
-    write_modules,
 )
 from sdkpack.installer.prefix import Prefix
 from sdkpack.installer.record import RECORD_NAME, SPARE_NAME, Event, Generation
-from sdkpack.installer.removal import manifest_file, remains_of, remove_if_empty
+from sdkpack.installer.removal import manifest_file, remains_of
 from sdkpack.installer.runtimes import damaged_files, remove_runtime, runtimes_in
 from sdkpack.installer.signatures import read_signers
-from sdkpack.installer.survey import OWN_FOLDER
+from sdkpack.installer.survey import OWN_FOLDER, SIGNERS_NAME
 from sdkpack.tree.manifest import MANIFEST_NAME, Manifest, read_manifest
 from sdkpack.tree.verify import Problem, Verdict, touched_files, verify_tree
 
@@ -140,6 +139,12 @@ def prune(prefix: Path | str, keep: int = 1, *, dry_run: bool = False) -> Outcom
         raise UsageError(f"cannot keep {keep} generations", "Give 0 or more.")
     with nullcontext() if dry_run else place.changing():
         current = place.require_current()
+        if not current.has_its_manifest(place.folder(current.number)):
+            raise IntegrityError(
+                f"generation {current.number} is in use, but it or its manifest is lost or "
+                "changed, so the others stay",
+                "Install its bundle again, or roll back; then prune.",
+            )
         doomed = [item for item in place.kept if item not in (current, *_earlier(place)[:keep])]
         left = []
         if not dry_run:
@@ -160,7 +165,7 @@ def prune(prefix: Path | str, keep: int = 1, *, dry_run: bool = False) -> Outcom
             prefix=place.root,
             title=current.title,
             generation=current.number,
-            removed=sorted(item.number for item in doomed),
+            removed=sorted(g.number for g in doomed if dry_run or not _is_unfinished(place, g)),
             warnings=place.warnings,
             left=left,
         )
@@ -173,6 +178,7 @@ def _remove_generations(place: Prefix, doomed: Iterable[Generation]) -> bool:
     try:
         if place.record.sdk:
             place.save()
+            place.update_modules()
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # room is what the removal makes
             raise
@@ -220,11 +226,14 @@ def uninstall(prefix: Path | str, *, dry_run: bool = False) -> Outcome:
             sync_folder(place.root)
         if not _remove_generations(place, place.record.generations):
             place.commit()
+            unfinished = (g.number for g in place.record.generations if _is_unfinished(place, g))
+            numbers = sorted(set(numbers) - set(unfinished))
             return Outcome("uninstall", True, place.root, removed=numbers, warnings=place.warnings)
         _remove_launchers(place)
         _remove_runtimes(place, runtimes_in(place.own))
-        for name in (SPARE_NAME, RECORD_NAME, place.signers.name, place.root_keeper.name):
+        for name in (SPARE_NAME, RECORD_NAME, place.root_keeper.name):
             (place.own / name).unlink(missing_ok=True)
+        place.set_signers(None)
     if made_root:
         with suppress(OSError):
             os.rmdir(place.root)
@@ -238,18 +247,12 @@ def uninstall(prefix: Path | str, *, dry_run: bool = False) -> Outcome:
 def _remove_launchers(place: Prefix) -> None:
     root = place.root
     try:
-        if place.record.sdk:
-            write_modules(root, place.record.sdk, {}, "")
-        remove_if_empty(root / "modulefiles" / place.record.sdk)
-    except OSError as error:
-        place.warn_of_clean_up(root / "modulefiles", error)
-    try:
         remove_drafts(root / "bin")
         if runtime_of_sdkctl(root):
             (root / "bin/sdkctl").unlink()
     except OSError as error:
         place.warn_of_clean_up(root / "bin/sdkctl", error)
-    for name in ("generations", "modulefiles", "bin"):
+    for name in ("generations", f"modulefiles/{place.record.sdk}", "modulefiles", "bin"):
         with suppress(OSError):
             (root / name).rmdir()
 
@@ -257,13 +260,15 @@ def _remove_launchers(place: Prefix) -> None:
 def status(prefix: Path | str) -> Status:
     place = Prefix(prefix)
     place.require_ours()
+    if place.current and not (place.root / "current" / MANIFEST_NAME).exists():
+        place.warnings.append(f"{place.root}/current leads to no whole tree; `verify` says more")
     return Status(
         prefix=place.root,
         sdk=place.record.sdk,
         current=place.current,
         generations=place.kept,
         history=place.record.history,
-        requires_signer=place.signers.exists(),
+        requires_signer=bool(place.signers),
         warnings=place.warnings,
     )
 
@@ -273,11 +278,7 @@ def trust(prefix: Path | str, signers: Path | str | None) -> None:
     place = Prefix(prefix)
     place.require_ours()
     with place.changing():
-        if signers is None:
-            place.signers.unlink(missing_ok=True)
-            sync_folder(place.own)
-        else:
-            replace_file(place.signers, read_signers(Path(signers)))
+        place.set_signers(None if signers is None else read_signers(Path(signers)))
 
 
 def verify_prefix(prefix: Path | str) -> Verdict:
@@ -287,9 +288,12 @@ def verify_prefix(prefix: Path | str) -> Verdict:
     tree = place.folder(current.number)
     if current.has_its_manifest(tree):
         verdict = verify_tree(tree, read_manifest(tree))
-    else:
+    elif (tree / MANIFEST_NAME).exists():
         fault = Problem(MANIFEST_NAME, "changed", "it is not the one that was installed")
         verdict = Verdict(1, [fault])
+    else:
+        lost = f"from {tree}" if tree.exists() else f"with all of {tree}"
+        verdict = Verdict(1, [Problem(MANIFEST_NAME, "missing", lost)])
     return dataclasses.replace(verdict, problems=verdict.problems + own_problems(place))
 
 
@@ -298,13 +302,15 @@ def own_problems(place: Prefix) -> list[Problem]:
     names = []
     if place.record_fault:
         names.append(f"{OWN_FOLDER}/{RECORD_NAME}")
+    if place.signers and place.signers.name != SIGNERS_NAME:
+        names.append(f"{OWN_FOLDER}/{SIGNERS_NAME}")
     if linked_generation(place.root) is None:
         names.append("current")
     if not has_sound_sdkctl(place.root):
         names.append("bin/sdkctl")
     runtime = f"{OWN_FOLDER}/{place.record.runtime or 'runtime'}"
     names += (f"{runtime}/{path}" for path in damaged_files(place.root / runtime))
-    advice = "of the prefix; installing the bundle again puts it right"
+    advice = "of the prefix; `sh BUNDLE --prefix DIR --repair` puts it right"
     return [
         Problem(name, "changed" if os.path.lexists(place.root / name) else "missing", advice)
         for name in names

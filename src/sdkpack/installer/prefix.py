@@ -42,17 +42,36 @@ from sdkpack.installer.record import (
     save_record,
 )
 from sdkpack.installer.removal import manifest_file, remove_tree
-from sdkpack.installer.survey import OWN_FOLDER, SIGNERS_NAME, is_prefix, numbers_on_disk, survey
+from sdkpack.installer.survey import (
+    OWN_FOLDER,
+    SIGNERS_NAME,
+    SPARE_SIGNERS_NAME,
+    is_prefix,
+    numbers_on_disk,
+    signers_of,
+    survey,
+)
 
 # Running again would meet these again, so they must not stop a change that is otherwise done.
 _LASTING = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.ENOTDIR)
+
+
+def _way_to_write(folder: Path) -> str:
+    owner = folder.stat().st_uid
+    if os.statvfs(folder).f_flag & os.ST_RDONLY:
+        return "Its file system is read-only here. Run this on a host that can write to it."
+    if owner == os.geteuid():
+        return f"Run `chmod u+w {shlex.quote(str(folder))}`, then this again."
+    return (
+        f"Run this as its owner (user {owner}), or have it shared with a group of yours: "
+        "`chgrp -R GROUP DIR; find DIR -type d -exec chmod g+ws {} +`."
+    )
 
 
 class Prefix:
     def __init__(self, root: Path | str) -> None:
         self.root = Path(os.path.abspath(root))
         self.own = self.root / OWN_FOLDER
-        self.signers = self.own / SIGNERS_NAME
         self.root_keeper = self.own / "keep-prefix"  # the folder was there before sdkpack
         self.recovered: Event | None = None  # the interrupted switch that this run completes
         self._root_existed = self.root.exists()
@@ -78,6 +97,18 @@ class Prefix:
             self.warnings.append(f"{path} is kept as {set_aside(path, 'damaged').name}")
         save_record(self.record, self.own)
 
+    @property
+    def signers(self) -> Path | None:
+        return signers_of(self.root)
+
+    def set_signers(self, content: bytes | None) -> None:
+        for path in (self.own / SPARE_SIGNERS_NAME, self.own / SIGNERS_NAME):
+            if content is None:
+                path.unlink(missing_ok=True)
+                sync_folder(self.own)
+            elif not path.exists() or path.read_bytes() != content:
+                replace_file(path, content)
+
     def folder(self, number: int) -> Path:
         return self.root / f"generations/{number}"
 
@@ -97,8 +128,10 @@ class Prefix:
 
     @property
     def current(self) -> Generation | None:
-        """Where `current` leads or, if that link is lost, where it last led."""
+        """Where `current` leads. If that link is lost: where it last led, or the newest tree."""
         last = next((event.after for event in reversed(self.record.history) if event.after), None)
+        unfinished = self.record.pending and self.record.pending.after
+        last = last or next((g.number for g in self.kept if g.number != unfinished), None)
         item = self.generation(linked_generation(self.root) or last)
         return item if item and not item.removed else None
 
@@ -122,10 +155,13 @@ class Prefix:
             raise SdkpackError(f"{nearest_existing(self.root)} is not a folder", hint)
         names = sorted(os.listdir(self.root)) if self.root.exists() else []
         others = [n for n in names if not is_leftover(n) and not n.startswith(OWN_FOLDER)]
-        # An uninstall leaves users' files where they were, among the generations.
-        if others and not is_prefix(self.root) and not numbers_on_disk(self.root):
+        # An uninstall leaves users' files where they were.
+        signs = ("generations/[1-9]*", f"modulefiles/{sdk}", "bin/sdkctl*", "current.changed-*")
+        was_prefix = any(any(self.root.glob(sign)) for sign in signs)
+        if others and not is_prefix(self.root) and not was_prefix:
             raise SdkpackError(
-                f"{self.root} is not empty and not ours: it holds {some(others, 3)}", hint
+                f"{self.root} is not empty and not ours: it holds {some(others, 3)}",
+                "Move that away, or name a new or empty folder with --prefix.",
             )
 
     def require_writable(self, *folders: Path) -> None:
@@ -133,8 +169,7 @@ class Prefix:
             if not has_access(folder, os.W_OK | os.X_OK):
                 raise SdkpackError(
                     f"cannot change {self.root}: this user cannot write to {folder}",
-                    f"Run this as its owner (user {folder.stat().st_uid}), on a host that mounts "
-                    f"it for writing, or open it with `chmod ug+w {shlex.quote(str(folder))}`.",
+                    _way_to_write(folder),
                 )
 
     @contextmanager
@@ -221,23 +256,29 @@ class Prefix:
         """Put back `current` if it is lost, and say whether it was."""
         if is_lost := linked_generation(self.root) is None:
             self.require_writable(self.root)
-            self.warnings += link_current(self.root, current.number)
-            self.warnings.append(f"{self.root}/current was lost, and is put back")
+            notes = link_current(self.root, current.number)
+            self.warnings += notes or [f"{self.root}/current was lost, and is put back"]
         return is_lost
 
     def commit(self) -> None:
         """Bring sdkctl and the modulefiles into line with the record, and save it."""
-        current = self.current
-        # One module for each version: its newest generation, or the current one.
-        modules = {g.version: g.number for g in (*reversed(self.kept), *filter(None, [current]))}
-        default = current.version if current else ""
         if self.record.runtime:
             with self._updating("bin/sdkctl"):
                 self.warnings += write_sdkctl(self.root, self.record.runtime)
+        if signers := self.signers:
+            self.set_signers(signers.read_bytes())
         if self.record.sdk:
-            with self._updating("modulefiles"):
-                self.warnings += write_modules(self.root, self.record.sdk, modules, default)
+            self.update_modules()
             self.save()
+
+    def update_modules(self) -> None:
+        """One for each version: its newest generation, or the current one."""
+        current = self.current
+        modules = {g.version: g.number for g in (*reversed(self.kept), *filter(None, [current]))}
+        with self._updating("modulefiles"):
+            default = current.version if current else ""
+            notes = write_modules(self.root, self.record.sdk, modules, default)
+            self.warnings += (note for note in notes if note not in self.warnings)
 
     @contextmanager
     def _updating(self, name: str) -> Iterator[None]:

@@ -22,10 +22,19 @@ from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, parse_manif
 
 OWN_FOLDER = ".sdkpack"
 SIGNERS_NAME = "allowed_signers"
+SPARE_SIGNERS_NAME = ".allowed_signers.spare.part"  # named as the record's spare copy is
 
 
 def is_prefix(path: Path) -> bool:
-    return (path / OWN_FOLDER).is_dir() or linked_generation(path) is not None
+    """Also one that was copied without its hidden folder, or its links."""
+    has_trees = any(path.glob(f"generations/[1-9]*/{MANIFEST_NAME}"))
+    return (path / OWN_FOLDER).is_dir() or has_trees or linked_generation(path) is not None
+
+
+def signers_of(root: Path) -> Path | None:
+    """The signers that a prefix requires. Losing one file must not end that."""
+    paths = (root / OWN_FOLDER / name for name in (SIGNERS_NAME, SPARE_SIGNERS_NAME))
+    return next(filter(os.path.lexists, paths), None)
 
 
 def numbers_on_disk(root: Path) -> list[int]:
@@ -43,8 +52,11 @@ def survey(root: Path) -> tuple[PrefixRecord, str]:
     state = f"{path} was {'damaged' if path.exists() else 'lost'}"
     fault = ""
     record = load_record(path)
-    if record is None and (record := load_record(own / SPARE_NAME)):
-        fault = f"{state}; its spare copy stands in"
+    if record is None or _is_behind(root, record):
+        spare = load_record(own / SPARE_NAME)
+        if spare and not (record and _is_behind(root, spare)):
+            fault = f"{f'{path} was out of date' if record else state}; its spare copy stands in"
+            record = spare
     if record is None:
         record = PrefixRecord()
         if _adopt_trees(root, record):

@@ -159,7 +159,8 @@ class VolumeSet:
             raise IntegrityError(
                 f"{len(left)} of {self.header.volumes} volumes cannot be used:"
                 + "".join(f"\n  {message}" for message in left),
-                "Copy those again; a rebuild gives the same bytes. --volumes adds a folder.",
+                "Copy those again; a rebuild gives the same bytes. Volumes must be readable, "
+                "beside this file or in a --volumes folder.",
             )
 
     @property

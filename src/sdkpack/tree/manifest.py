@@ -229,9 +229,10 @@ def find_tree(path: Path) -> Path:
         if (root / MANIFEST_NAME).is_file():
             return root.resolve()
     if (path / "generations").is_dir() and (path / "bin/sdkctl").exists():
+        link = path / "current"
         raise IntegrityError(
-            f"{path / 'current' / MANIFEST_NAME} is lost",
-            "Install the bundle again, or go to another generation with `sdkctl rollback`.",
+            f"{link / MANIFEST_NAME if link.exists() else link} is lost",
+            "Run `sdkctl verify --repair BUNDLE`.",
         )
     found = sorted(m.parent for m in path.glob(f"{conda_folder('*')}/{MANIFEST_NAME}"))
     if len(found) == 1:

@@ -122,5 +122,6 @@ def test_a_summary_stays_text_in_a_conda_recipe(cli):
     written = '"' + "".join(f"\\U{ord(character):08x}" for character in summary) + '"'
     recipe.write_text(recipe.read_text().replace('"The Acme SDK"', written))
     cli(*arguments, "--format", "recipe")
-    outputs = yaml.safe_load(next(cli.dist.glob("*.recipe/meta.yaml")).read_bytes())["outputs"]
-    assert outputs[0]["about"]["summary"].startswith(summary)
+    text = next(cli.dist.glob("*.recipe/meta.yaml")).read_text("utf-8")
+    line = next(line for line in text.split("\n") if "summary: " in line)
+    assert yaml.safe_load(line)["summary"].startswith(summary) and "{{" not in line

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import roots, standins
@@ -15,6 +16,8 @@ from support.standins import noise, sha256
 
 from sdkpack.installer.bundle import open_bundle
 from sdkpack.installer.runtimes import unpack_runtime
+from sdkpack.installer.volumes import VolumeHeader, parse_header
+from sdkpack.stages.emit.bundle import volumes as writer
 
 
 @pytest.fixture(scope="module")
@@ -334,3 +337,11 @@ def test_volume_sizes_at_the_edges(cli, bundler, made):
         )
         assert cli.json("verify", volumes[-1]["path"])["ok"]
     assert "700M" in bundler(*made.arguments, "--split", "tiny", status=2).stderr
+
+
+def test_the_header_has_room_for_the_longest_names():
+    numbers = dict.fromkeys(("share", "stream_size", "runtime_size", "index_size"), 10**12)
+    hashes = dict.fromkeys(("body_sha256", "runtime_sha256", "index_sha256"), "0" * 64)
+    header = VolumeHeader(platform="p" * 48, volume=999, volumes=999, **numbers, **hashes)
+    manifest = SimpleNamespace(sdk="s" * 48, version="1" * 48, facts={"chip": "c" * 48})
+    assert parse_header(writer._script(header, "bundle", manifest), "it") == header

@@ -58,6 +58,8 @@ def test_a_record_from_a_backup_catches_up(cli, root, two):
     backup = (root / RECORDS[0]).read_bytes()
     cli("install", two.file, "--prefix", root)
     (root / RECORDS[0]).write_bytes(backup)
+    assert len(cli.json("status", "--prefix", root)["history"]) == 2
+    (root / RECORDS[1]).unlink()
     assert cli.json("rollback", "--prefix", root)["previous"] == 2
 
 
@@ -115,18 +117,51 @@ def test_an_admins_modules_links_and_folder_stay(cli, one, two):
     assert ".modulerc is not sdkpack's" in cli("install", two.file, "--prefix", root).stderr
     cli("uninstall", "--prefix", root)
     assert snapshot(root).keys() == theirs.keys()
-    shutil.rmtree(root / "modulefiles")
     cli("install", one.file, "--prefix", root)
+    shutil.rmtree(root / "modulefiles")
     cli("uninstall", "--prefix", root)
     assert os.listdir(root) == []
 
 
 def test_a_copy_that_followed_links_is_kept_aside(cli, root, one):
-    (root / "current").unlink()
-    shutil.copytree(root / "generations/1", root / "current")
-    assert "current.changed-1" in cli("install", one.file, "--prefix", root).stderr
+    run("cp", "-rL", root, copy := cli.folder / "copy")
+    assert "current.changed-1" in cli("install", one.file, "--prefix", copy).stderr
+    cli("verify", copy)
+    assert (copy / "current.changed-1/lib/data").exists()
+    assert (copy / "modulefiles/acme/1.0.0").resolve().is_relative_to(copy / "generations/1")
+
+
+def test_a_copy_with_no_links_and_no_hidden_files_keeps_its_components(cli, one, two):
+    cli("install", one.file, "--prefix", "p", "--components", "libs")
+    run("rsync", "-r", "--exclude=.*", "p/", "copy", cwd=cli.folder)
+    assert "a signer must be required again" in cli("install", two.file, "--prefix", "copy").stderr
+    assert not (cli.folder / "copy/current/bin").exists()
+
+
+def test_a_signer_stays_required_when_its_file_is_lost(cli, root, two):
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", cli.folder / "key")
+    cli("trust", "key.pub", "--prefix", root)
+    (root / ".sdkpack/allowed_signers").unlink()
+    assert "allowed_signers" in cli("verify", root, status=3).stdout
+    assert "no signature" in cli("install", two.file, "--prefix", root, status=3).stderr
+    cli("prune", "--prefix", root)
     cli("verify", root)
-    assert (root / "current.changed-1/lib/data").exists()
+
+
+def test_the_last_sound_generation_is_not_pruned(cli, root, two):
+    cli("install", two.file, "--prefix", root)
+    shutil.rmtree(root / "generations/2")
+    assert "roll back" in cli("prune", "--keep", "0", "--prefix", root, status=3).stderr
+    cli("rollback", "--prefix", root)
+    cli("verify", root)
+
+
+def test_the_first_bundle_mends_sdkctl_of_a_patched_prefix(cli, root, one, two):
+    cli("diff", one.file, two.file, "-o", "patch")
+    cli("install", "patch", "--prefix", root)
+    HARM["no Python"](root)
+    assert cli.json("verify", root, "--repair", one.file)["generation"] == 2
+    cli("verify", root)
 
 
 def test_what_programs_leave_blocks_nothing(cli, one):
@@ -215,6 +250,8 @@ HARM = {
     "no Python": lambda root: next(root.glob(".sdkpack/runtime-*/bin/python")).unlink(),
     "Python is no program": lambda root: next(root.glob(".sdkpack/*/bin/python")).chmod(0o644),
     "a cut module": lambda root: os.truncate(next(root.glob(".sdkpack/*/lib/*/argparse.pyc")), 99),
+    "a cut Python": lambda root: os.truncate(next(root.glob(".sdkpack/*/bin/python")), 100_000),
+    "no library": lambda root: shutil.rmtree(next(root.glob(".sdkpack/*/lib/python3*"))),
     "no runtime": lambda root: shutil.rmtree(next(root.glob(".sdkpack/runtime-*"))),
 }
 

@@ -37,6 +37,7 @@ status: {description: The prefix's generations and history., type: dict, returne
 """
 
 _INSTALLS = ("install", "upgrade", "patch")
+_SIGNERS = ("allowed_signers", ".allowed_signers.spare.part")
 _LOOKS = ("verify", "doctor", "check")
 _OPTIONS = {
     "prefix": {"type": "path", "required": True},
@@ -114,8 +115,9 @@ def _install(module: Any, sdkctl: str | None) -> dict[str, Any]:
         options.append("--dry-run")
     if sdkctl and _starts(module, sdkctl):  # it checks a signature before anything of the file runs
         return _run(module, sdkctl, "install", file, *options)
-    kept = os.path.join(given["prefix"], ".sdkpack/allowed_signers")
-    for signers in filter(None, [given["require_signer"], kept if os.path.lexists(kept) else ""]):
+    paths = (os.path.join(given["prefix"], ".sdkpack", name) for name in _SIGNERS)
+    kept = next(filter(os.path.lexists, paths), None)
+    for signers in filter(None, [given["require_signer"], kept]):
         _require_signature(module, file, signers)
     return _run(module, file, f"--prefix={given['prefix']}", *options)
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-case $([ -f "$0" ] && { IFS= read -r line <"$0"; printf %s "$line"; }) in '#!/bin/sh') ;; '#!/bin/sh'?) echo "error: $0 is altered: its line ends became CRLF. Copy it again, in binary mode." >&2; exit 3 ;; ?*'#!/bin/sh'*) echo "error: $0 is altered: it was saved as text. Copy it again, in binary mode." >&2; exit 3 ;; *) echo "error: a bundle reads itself, so it cannot be piped. Save it, then run: sh FILE" >&2; exit 2 ;; esac # sdkpack bundle
+case $([ -f "$0" ] && { IFS= read -r line <"$0"; printf %s "$line"; }) in '#!/bin/sh') ;; '#!/bin/sh'?) echo "error: $0 is altered: its line ends became CRLF. Copy it again, in binary mode." >&2; exit 3 ;; ?*'#!/bin/sh'*) echo "error: $0 is altered: it was saved as text. Copy it again." >&2; exit 3 ;; *) echo "error: a bundle reads itself, so it cannot be piped. Save it, then run: sh FILE" >&2; exit 2 ;; esac # sdkpack bundle
 case $(head -c @header_bytes@ <"$0" | tail -n +4 | sha256sum) in @header_sha256@*) ;; '') echo "error: this needs head, tail and sha256sum" >&2; exit 1 ;; *) echo "error: $0 is truncated or altered in its header. Copy it again." >&2; exit 3 ;; esac
 # A script of @header_bytes@ bytes, then data. The lines above check the script; it checks the rest.
 @variables@
@@ -13,19 +13,17 @@ sdkpack $kind of $sdk $version for $platform, volume $volume of $volumes
 
 usage: sh FILE --prefix DIR [OPTIONS]
 
-  --prefix DIR          install here; DIR/current is the tree, DIR/bin/sdkctl manages it
-  --components LIST     only these components and what they need, or all
-  --dry-run             check and say what would happen
+  --prefix DIR          install here; DIR/bin/sdkctl manages it
+  --components LIST     only these and what they need, or all
+  --dry-run             say what would happen
   --list                show what this holds
   --verify              check this file alone
-  --extract DIR         write the conda channel, lock, licences and SBOM
-  --volumes DIR         another folder that holds volumes; repeatable
-  --require-signer KEY  refuse this and later files unless KEY signed them
+  --repair              mend the prefix
+  --extract DIR         write the conda channel and SBOM
+  --volumes DIR         another folder of volumes
+  --require-signer KEY  refuse files unless KEY signed them
   --allow-older         accept an older signed bundle
-  --repair              replace a damaged tree that came from this file
-  --json                print one JSON result
-
-A patch needs --prefix for all but --help.
+  --json                print JSON
 EOF
 }
 
@@ -39,6 +37,7 @@ fail() {
 }
 
 value() { head -c @header_bytes@ <"$1" | LC_ALL=C sed -n "s/^$2=//p" | head -n 1; }
+body() { tail -c +$((@header_bytes@ + 1)) <"$1" 2>/dev/null; }
 hash() { sha256sum | head -c 64; }
 
 # Prints what is wrong with the file $1 as volume $2.
@@ -46,16 +45,18 @@ problem() {
   size=$(($(wc -c <"$1"))) expected=$((stream_size - ($2 - 1) * share))
   expected=$((@header_bytes@ + (expected < share ? expected : share)))
   if [ "$size" -ge @header_bytes@ ] && [ "$(value "$1" index_sha256)$(value "$1" share)" != "$index_sha256$share" ]; then
-    printf '%s is foreign or altered: it is not of this set' "$1"
+    why='foreign or altered: it is not of this set'
   elif [ "$size" -ge @header_bytes@ ] && [ "$(value "$1" volume)" != "$2" ]; then
-    printf '%s is misnamed: it holds volume %s' "$1" "$(value "$1" volume)"
-  elif [ "$size" -lt "$expected" ]; then
-    printf '%s is truncated: %s of %s bytes' "$1" "$size" "$expected"
-  elif [ "$size" -gt "$expected" ]; then
-    printf '%s is altered: %s of %s bytes' "$1" "$size" "$expected"
-  elif [ "$volumes" -gt 1 ] && [ "$(tail -c +$((@header_bytes@ + 1)) <"$1" | hash)" != "$(value "$1" body_sha256)" ]; then
-    printf '%s is altered: it fails its hash' "$1"
+    why="misnamed: it holds volume $(value "$1" volume)"
+  elif [ "$size" != "$expected" ]; then
+    [ "$size" -lt "$expected" ] && why=truncated || why=altered
+    why="$why: $size of $expected bytes"
+  elif [ -n "$body_sha256" ] && [ "$(body "$1" | hash)" != "$(value "$1" body_sha256)" ]; then
+    why='altered: it fails its hash'
+  else
+    return
   fi
+  printf '%s is %s' "$1" "$why"
 }
 
 # Sets $file to volume $1; fails if there is none.
@@ -104,7 +105,7 @@ require_signer() {
 runtime() {
   number=1
   while [ $(((number - 1) * share)) -lt "$runtime_size" ] && locate "$number"; do
-    tail -c +$((@header_bytes@ + 1)) <"$file" 2>/dev/null
+    body "$file"
     number=$((number + 1))
   done | head -c "$runtime_size"
 }
@@ -116,7 +117,7 @@ diagnose() {
     if locate "$number"; then text=$(problem "$file" "$number"); else text="$name is missing"; fi
     found=$found${text:+${found:+$nl  }$text} number=$((number + 1))
   done
-  fail 3 "${found:-$self is altered: its runtime fails its hash}. Copy it again."
+  fail 3 "${found:-$self is altered: its runtime fails its hash}. Copy it again.${found:+ Volumes must be readable; --volumes adds a folder.}"
 }
 
 for word; do
@@ -144,9 +145,6 @@ fi
 
 if [ -n "$verify" ] && [ "$volumes$kind" != 1bundle ]; then
   text=$(problem "$self" "$volume")
-  if [ -z "$text" ] && [ "$(tail -c +$((@header_bytes@ + 1)) <"$self" | hash)" != "$body_sha256" ]; then
-    text="$self is altered: it fails its hash"
-  fi
   [ -z "$text" ] || fail 3 "$text. Copy it again."
   if [ -n "$json" ]; then echo '{"ok": true}'; else echo "volume $volume of $volumes is sound"; fi
   exit 0
@@ -156,7 +154,7 @@ if [ "$kind" = patch ]; then
   [ -n "$prefix" ] || fail 2 "a patch needs --prefix DIR"
   case $(tail -n 1 2>/dev/null <"$prefix/bin/sdkctl") in
   exec*'"$@"') ;;
-  *) fail 3 "wrong base: $prefix has no sound bin/sdkctl. Install a bundle there first." ;;
+  *) fail 3 "wrong base: $prefix has no sound bin/sdkctl. Install or --repair with a bundle first." ;;
   esac
   case $prefix in /*) ;; *) prefix=./$prefix ;; esac
   exec sh "$prefix/bin/sdkctl" install "$self" "$@"
