@@ -95,11 +95,12 @@ survey() {
 require_signer() {
   command -v ssh-keygen >/dev/null || fail 1 "signatures need ssh-keygen, which is not on PATH"
   keys=$(tr -d '\r\000\273\277\357\376\377' <"$1" | sed '/^ *[^ ]*  *AAAA/s/^/sdkpack /')
+  case $keys in *AAAA*) why='' ;; *) fail 2 "$1 holds no public key" ;; esac
   for file in "$self.sig" "${self%/*}"/*.[sS][iI][gG]*; do
-    name=$(printf '%s\n' "$keys" | ssh-keygen -Y find-principals -s "$file" -f /dev/stdin 2>/dev/null) || continue
+    name=$(printf '%s\n' "$keys" | ssh-keygen -Y find-principals -s "$file" -f /dev/stdin 2>&1) || { why=${why:-$name}; continue; }
     printf '%s\n' "$keys" | ssh-keygen -Y verify -n sdkpack -I "${name%%"$nl"*}" -s "$file" -f /dev/fd/3 3<&0 <"$self" >/dev/null 2>&1 && return
   done
-  fail 3 "$self has no matching signature by a key in $1. Put its .sig file beside it."
+  fail 3 "$self has no matching signature by a key in $1${why:+ (${why%%"$nl"*})}. Its .sig file must lie beside it."
 }
 
 runtime() {
