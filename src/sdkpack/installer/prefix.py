@@ -186,7 +186,8 @@ class Prefix:
         ):
             earlier = self.warnings
             self._read()
-            self.warnings = earlier if self.record_fault else []
+            if self.record_fault:  # the lock has just made `.sdkpack`, if that was lost too
+                self.warnings = earlier or self.warnings
             self._clear_work()
             for name in ("generations", "bin", f"modulefiles/{self.record.sdk}", "modulefiles"):
                 remove_if_half_made(self.root / name)
@@ -229,7 +230,7 @@ class Prefix:
         if linked_generation(self.root) == target.number:
             self.recovered = event
             self.record.history.append(event)
-        elif event.action != "rollback" and target.origin:
+        elif event.action != "rollback":
             target.removed = True
             self.sweep([target])
             if not os.path.lexists(self.folder(target.number)):
@@ -252,13 +253,12 @@ class Prefix:
         self.record.pending = None
         self.commit()
 
-    def relink(self, current: Generation) -> bool:
-        """Put back `current` if it is lost, and say whether it was."""
-        if is_lost := linked_generation(self.root) is None:
+    def relink(self, current: Generation) -> None:
+        """Put back `current` if it is lost."""
+        if linked_generation(self.root) is None:
             self.require_writable(self.root)
             notes = link_current(self.root, current.number)
             self.warnings += notes or [f"{self.root}/current was lost, and is put back"]
-        return is_lost
 
     def commit(self) -> None:
         """Bring sdkctl and the modulefiles into line with the record, and save it."""
@@ -266,7 +266,8 @@ class Prefix:
             with self._updating("bin/sdkctl"):
                 self.warnings += write_sdkctl(self.root, self.record.runtime)
         if signers := self.signers:
-            self.set_signers(signers.read_bytes())
+            with self._updating(OWN_FOLDER):
+                self.set_signers(signers.read_bytes())
         if self.record.sdk:
             self.update_modules()
             self.save()
