@@ -117,7 +117,7 @@ if sys.platform == "win32":
             msvcrt.locking(handle, msvcrt.LK_NBLCK, 1)
         except OSError as error:
             os.close(handle)
-            if error.errno == errno.EACCES:
+            if error.errno in (errno.EACCES, 0):  # wine gives no number
                 return None
             raise
 
