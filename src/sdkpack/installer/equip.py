@@ -70,7 +70,9 @@ def _provide(bundle: Bundle, place: Prefix, folder: Path, work: Path) -> None:
         sync_folder(place.own)
         return
     try:
-        notes = mend_runtime(folder, fresh, folder.name == _name(bundle))
-        place.warnings += notes if place.record.sdk else notes[1:]  # an uninstall is no damage
+        mended, notes = mend_runtime(folder, fresh, folder.name == _name(bundle))
+        if mended and place.record.sdk:  # an uninstall is no damage
+            place.warnings.append(f"sdkctl's runtime was damaged; files put back: {mended}")
+        place.warnings += notes
     except PermissionError as error:
         place.warnings.append(f"cannot bring {folder} up to date: {error.strerror}")

@@ -61,8 +61,8 @@ def damaged_files(runtime: Path) -> list[str]:
     return sorted(damaged if has_access(runtime / PYTHON, os.X_OK) else damaged | {PYTHON})
 
 
-def mend_runtime(runtime: Path, fresh: Path, is_same: bool) -> list[str]:
-    """Move in those files of `fresh` that `runtime` needs; returns what to tell the user.
+def mend_runtime(runtime: Path, fresh: Path, is_same: bool) -> tuple[int, list[str]]:
+    """Move in those files of `fresh` that `runtime` needs; returns how many, and any warnings.
 
     It goes file by file, because sdkctl may be running from there.
     """
@@ -83,7 +83,7 @@ def mend_runtime(runtime: Path, fresh: Path, is_same: bool) -> list[str]:
             mended += 1
     if is_same:
         replace_file(runtime / LISTING_NAME, (fresh / LISTING_NAME).read_bytes())
-    return [f"sdkctl's runtime was damaged; files put back: {mended}", *notes] if mended else []
+    return mended, notes
 
 
 def remove_runtime(runtime: Path) -> None:
