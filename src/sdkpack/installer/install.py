@@ -148,6 +148,7 @@ def _unchanged(
 ) -> Outcome:
     """The tree stays. What it now stands for is recorded, and the rest of the prefix is mended."""
     current = place.require_current()
+    changed = bool(place.recovered or own_problems(place))
     if not options.dry_run:
         current.manifest = new.manifest
         current.components = new.components
@@ -155,7 +156,7 @@ def _unchanged(
         # A patch that is applied a second time must not set the chain back.
         if not bundle.is_patch or _is_base(current, bundle) or not current.origin:
             current.origin = new.origin
-    changed = _mend(bundle, place, options)
+        _mend(bundle, place, options)
     place.warnings += edit_warnings(place.folder(current.number), manifest)
     action = "repair" if options.repair else "install"
     return Outcome(
@@ -163,15 +164,12 @@ def _unchanged(
     )
 
 
-def _mend(bundle: Bundle, place: Prefix, options: _InstallOptions) -> bool:
-    """Put right all but the tree. True if anything needed that."""
-    changed = bool(place.recovered or own_problems(place))
-    if not options.dry_run:
-        with explain_full_disk(place.root, room_for_runtime(bundle, place)):
-            _equip(bundle, place, options, place.new_work_folder())
-            place.relink(place.require_current())
-            place.commit()
-    return changed
+def _mend(bundle: Bundle, place: Prefix, options: _InstallOptions) -> None:
+    """Put right all but the tree."""
+    with explain_full_disk(place.root, room_for_runtime(bundle, place)):
+        _equip(bundle, place, options, place.new_work_folder())
+        place.relink(place.require_current())
+        place.commit()
 
 
 def _repair_from_another(
@@ -179,7 +177,9 @@ def _repair_from_another(
 ) -> Outcome:
     """A prefix that patches have brought forward may have only its first bundle at hand."""
     tree = place.folder(current.number)
-    changed = bool(own_problems(place)) and _mend(bundle, place, options)
+    changed = bool(own_problems(place))
+    if changed and not options.dry_run:
+        _mend(bundle, place, options)
     if not (
         changed and current.has_its_manifest(tree) and verify_tree(tree, read_manifest(tree)).ok
     ):
