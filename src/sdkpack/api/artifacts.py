@@ -1,6 +1,7 @@
 """Looking into installers and artifacts, and making a patch from one to another."""
 
 import dataclasses
+import hashlib
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,15 +10,15 @@ from sdkpack.artifacts import open_artifact
 from sdkpack.artifacts.archives import ArchiveListing, ArchiveReader
 from sdkpack.artifacts.bundles import BundleReader
 from sdkpack.artifacts.documents import ManifestReader
-from sdkpack.artifacts.reader import Inspection, existing
+from sdkpack.artifacts.reader import ArtifactReader, Inspection, existing
 from sdkpack.base.files import explain_full_disk
 from sdkpack.base.workspace import workspace
 from sdkpack.installer.bundle import open_bundle
-from sdkpack.model import Artifact, Reporter, UsageError
+from sdkpack.model import Artifact, Reporter, UsageError, chunk_index
 from sdkpack.pipeline.rehearsal import identify, rehearse
 from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
-from sdkpack.stages.emit.bundle.patch import make_patch
+from sdkpack.stages.emit.bundle.patch import OldBuild, make_patch
 from sdkpack.stages.emit.bundle.volumes import signatures, volume_size
 from sdkpack.stages.emit.commit import move_into_place
 from sdkpack.tree.manifest import find_tree, parse_manifest, read_manifest
@@ -94,12 +95,14 @@ def diff(
 ) -> list[Artifact]:
     """Write a patch that turns an install of `old` into one of the bundle `new`.
 
-    `old` is a bundle, a manifest, a tree, a prefix or the last patch. Only a bundle allows deltas.
+    `old` is a bundle, a manifest, a tree, a prefix or the last patch. A bundle allows deltas,
+    and a manifest that has its chunk index beside it lets the patch leave out unchanged chunks.
     """
     old = Path(old)
     new = Path(new)
     output = Path(output).absolute()
     size = volume_size(split)
+    reporter = reporter or Reporter()
     is_an_input = output.exists() and any(p.exists() and output.samefile(p) for p in (old, new))
     if output.is_dir() or is_an_input:
         raise UsageError(f"{output} is a folder or one of the inputs", "Name a new file with -o.")
@@ -108,17 +111,28 @@ def diff(
     with open_bundle(new) as target, open_base as base, workspace(output.parent) as work:
         if target.is_patch:
             raise UsageError(f"{new} is a patch", "NEW must be a whole bundle.")
-        base_manifest = base.manifest_bytes()
-        parse_manifest(base_manifest, old)  # so that an error names the file
-        base_files = None
-        if isinstance(base, BundleReader) and not base.bundle.is_patch:
-            base_files = base.bundle
+        old_build = _old_build(base, reporter)
         stem = output.name.removesuffix(".sh")
         with explain_full_disk(output.parent, sum(entry.size for entry in target.manifest.files)):
-            staged = make_patch(base_manifest, base_files, target, stem, work, size)
+            staged = make_patch(old_build, target, stem, work, size)
         if len(staged) == 1:
             named = dataclasses.replace(staged[0].artifact, path=Path(output.name))
             staged = [dataclasses.replace(staged[0], artifact=named)]
         if sign:
             staged += signatures(staged, Path(sign))
-        return move_into_place(staged, output.parent, reporter or Reporter())
+        return move_into_place(staged, output.parent, reporter)
+
+
+def _old_build(base: ArtifactReader, reporter: Reporter) -> OldBuild:
+    """The best that there is: the bundle, else the chunk index, else the manifest alone."""
+    content = base.manifest_bytes()
+    sha256 = hashlib.sha256(content).hexdigest()
+    if isinstance(base, BundleReader) and not base.bundle.is_patch:
+        return OldBuild(base.bundle.manifest, sha256, bundle=base.bundle)
+    manifest = parse_manifest(content, base.path)
+    index = chunk_index.find(base.path, sha256) if isinstance(base, ManifestReader) else None
+    if index:
+        reporter.note(f"Using the chunk index {index}; the patch needs sdkctl 0.2 or later")
+    else:
+        reporter.note("With neither the old bundle nor its chunk index, changed files go whole")
+    return OldBuild(manifest, sha256, chunk_index=index)

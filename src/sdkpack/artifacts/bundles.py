@@ -18,8 +18,8 @@ from sdkpack.artifacts.reader import (
     manifest_facts,
     measured_upload,
 )
-from sdkpack.installer.bundle import Bundle, open_bundle
-from sdkpack.model import Upload
+from sdkpack.installer.bundle import Bundle, open_bundle, verify_bundle
+from sdkpack.model import Upload, UsageError, chunk_index
 from sdkpack.tree.packages import read_info
 from sdkpack.tree.verify import Verdict
 
@@ -39,11 +39,13 @@ class BundleReader(ArtifactReader):
 
     def inspect(self) -> Inspection:
         facts = manifest_facts(self.manifest) | {"volumes": str(self.bundle.header.volumes)}
+        if self.bundle.is_compact:
+            facts["compact"] = "yes"
         items = [Item(name, "file", size) for name, size, _ in self.bundle.index.members]
         return Inspection(self.path, "patch" if self.bundle.is_patch else "bundle", facts, items)
 
     def verify(self) -> Verdict:
-        return Verdict(len(self.bundle.index.members), [])
+        return verify_bundle(self.bundle)
 
     def manifest_bytes(self) -> bytes:
         return self.bundle.manifest_bytes
@@ -51,6 +53,11 @@ class BundleReader(ArtifactReader):
     def uploads(self, options: UploadOptions) -> Uploads:
         if options.as_files or self.bundle.is_patch:
             files = [file_upload(path) for path in (*self._sidecars(), *self.bundle.volume_paths)]
+        elif self.bundle.is_compact:
+            raise UsageError(
+                f"{self.path} is a compact bundle, which holds no conda packages",
+                "Pass --as-files to store the bundle itself, or publish the build's channel.",
+            )
         else:
             names = (name for name, _, _ in self.bundle.index.members)
             files = [self._package(name) for name in names if name.endswith(".conda")]
@@ -60,7 +67,8 @@ class BundleReader(ArtifactReader):
         stem = re.sub(r"(\.\d{3}-of-\d{3})?\.sh$", "", self.path.name)
         manifest = self.path.with_name(f"{stem}.manifest.json")
         signatures = [path.with_name(f"{path.name}.sig") for path in self.bundle.volume_paths]
-        return [path for path in (manifest, *signatures) if path.is_file()]
+        paths = (manifest, chunk_index.beside(manifest), *signatures)
+        return [path for path in paths if path.is_file()]
 
     def _package(self, member: str) -> Upload:
         record = read_info(cast("IO[bytes]", self.bundle.member(member)), "index.json")

@@ -83,6 +83,7 @@ def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.R
             base_image=options.base_image,
             formats=options.format,
             backend=options.backend,
+            compact=options.compact,
             split=options.split,
             sign=options.sign,
             out=options.out or api.Request.out,
@@ -143,7 +144,7 @@ def _exit_status(outcome: ResultOrError, options: Namespace) -> int:
     if isinstance(outcome, api.SdkpackError):
         return outcome.exit_status
     # The default formats are what can be had; one that was named must be delivered.
-    names_formats = options.format or options.split or options.sign
+    names_formats = options.format or options.compact or options.split or options.sign
     if names_formats and outcome.get("skipped"):
         return 1
     check = outcome.get("check")

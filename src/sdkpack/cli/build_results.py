@@ -50,7 +50,10 @@ def _runtime_of(plan: api.Plan) -> tuple[Blob, ...]:
 
 def say_plan(plan: api.Plan) -> None:
     lock = plan.lock
-    say(f"Plan: {lock.title}, as {', '.join(plan.formats)}\nCache key: {plan.key}\nFiles:")
+    formats = (
+        f"compact {name}" if plan.compact and name == BUNDLE else name for name in plan.formats
+    )
+    say(f"Plan: {lock.title}, as {', '.join(formats)}\nCache key: {plan.key}\nFiles:")
     for blob in (*lock.blobs, *_runtime_of(plan)):
         _say_blob(blob)
     say("Components:")
@@ -67,6 +70,7 @@ def plan_json(plan: api.Plan) -> JsonResult:
         "dry_run": True,
         "key": plan.key,
         "formats": plan.formats,
+        "compact": plan.compact,
         "files": lock.blobs,
         "runtime": _runtime_of(plan),
         "components": [{name: getattr(c, name) for name in fields} for c in lock.components],

@@ -138,9 +138,13 @@ def _add_request(command: argparse.ArgumentParser, choices: Choices) -> None:
     add(
         "--format",
         choices=choices.get("format"),
-        **_repeatable("LIST", "conda, bundle, tar, tar.gz, zip, tree, oci (default: conda,bundle)"),
+        **_repeatable(
+            "LIST", "conda, bundle, tar, tar.gz, zip, tree, oci, squashfs (default: conda,bundle)"
+        ),
     )
     add("--base-image", metavar="FILE", help="for oci: a saved image to build on")
+    text = "a bundle that stores each piece of content once, and a chunk index for small patches"
+    add("--compact", action="store_true", help=text)
     _add_media(add)
     add(
         "--out",
@@ -248,7 +252,7 @@ def _add_arguments(commands: dict[str, Any], choices: Choices) -> None:
     add(
         "old",
         metavar="OLD",
-        help="a manifest, tree or tarball; or a bundle, which allows binary deltas",
+        help="best first: a bundle, a manifest beside its chunk index, a manifest, tree or tarball",
     )
     add("new", metavar="NEW", help="a bundle")
     add("-o", "--output", required=True, metavar="PATCH")

@@ -8,14 +8,15 @@ from sdkpack.base.console import Parser, say, say_json, say_table, tell
 from sdkpack.base.errors import UsageError
 from sdkpack.base.files import human_size
 from sdkpack.installer import lifecycle
-from sdkpack.installer.bundle import Bundle, extract, open_bundle
+from sdkpack.installer.bundle import Bundle, open_bundle, verify_bundle
+from sdkpack.installer.extract import TREE_FOLDER, extract
 from sdkpack.installer.handover import hand_over_if_newer
 from sdkpack.installer.install import install
 from sdkpack.installer.options import add_prefix_arguments
 from sdkpack.installer.signatures import Vet, read_signers, required_signers
 from sdkpack.installer.survey import signers_of
+from sdkpack.tree.channel import CHANNEL_FOLDER
 from sdkpack.tree.commands import report_verdict
-from sdkpack.tree.verify import Verdict
 
 
 def _report(outcome: lifecycle.Outcome, options: Namespace) -> int:
@@ -59,7 +60,8 @@ def describe(bundle: Bundle) -> dict[str, object]:
             vars(part) | {"size": sum(e.size for e in manifest.files if e.component == part.name)}
             for part in manifest.components
         ],
-        "changed_files": [e.path for e in manifest.files if e.sha256 in bundle.index.changes],
+        "changed_files": [entry.path for entry in bundle.changed_files],
+        "compact": bundle.is_compact,
     }
 
 
@@ -72,10 +74,7 @@ def _list(bundle: Bundle, as_json: bool) -> None:
     say(manifest.title + (", degraded" if manifest.degraded else ""))
     if bundle.is_patch:
         say(f"A patch for {index.base_title}, manifest {index.base[:12]}. It carries:")
-        say_table(
-            ((e.path, human_size(e.size)) for e in manifest.files if e.sha256 in index.changes),
-            "  ",
-        )
+        say_table(((e.path, human_size(e.size)) for e in bundle.changed_files), "  ")
         return
     rows = [("COMPONENT", "VERSION", "SIZE", "LICENCE", "FROM THE HOST")]
     for part in manifest.components:
@@ -133,16 +132,21 @@ def install_command(options: Namespace) -> int:
 
 def _look_into(bundle: Bundle, options: Namespace) -> int:
     if getattr(options, "verify", False):
-        return report_verdict(Verdict(len(bundle.index.members), []), options.file, options.json)
+        return report_verdict(verify_bundle(bundle), options.file, options.json)
     if options.list or options.dry_run:
         _list(bundle, options.json)
         return 0
     folder = Path(options.extract).absolute()
     extract(bundle, folder)
+    channel = None if bundle.is_compact else folder / CHANNEL_FOLDER
+    tree = folder / TREE_FOLDER if bundle.is_compact else None
     if options.json:
-        say_json({"extracted": folder, "channel": folder / "channel"})
+        say_json({"extracted": folder, "channel": channel, "tree": tree})
+    elif channel:
+        say(f"Extracted to {folder}; its conda channel is {channel}")
     else:
-        say(f"Extracted to {folder}; its conda channel is {folder / 'channel'}")
+        say(f"Extracted to {folder}; its tree is {tree}")
+        say("  Only a plain bundle, built without --compact, holds a conda channel.")
     return 0
 
 

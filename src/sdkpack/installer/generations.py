@@ -1,27 +1,23 @@
 """Making a generation's tree from a bundle or a patch, and from the files already there."""
 
-import hashlib
 import os
 import stat
-import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 from sdkpack.base.errors import IntegrityError, SdkpackError, some
 from sdkpack.base.folders import sync_tree
-from sdkpack.base.streams import read_chunks
+from sdkpack.base.streams import read_span
 from sdkpack.base.threads import in_parallel
-from sdkpack.installer.bundle import Bundle, FileStream
+from sdkpack.installer.bundle import Bundle
+from sdkpack.installer.payloads import FileStream, Places
+from sdkpack.installer.unpacking import unpack
 from sdkpack.tree.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
 from sdkpack.tree.verify import is_unchanged
 from sdkpack.tree.writer import EPOCH, TreeWriter
-
-# Each thread that unpacks holds a 128 MiB window.
-UNPACKING_THREADS = 2
 
 
 class _OldFile(NamedTuple):
@@ -43,17 +39,17 @@ class NewTree:
         self,
         manifest: Manifest,
         bundle: Bundle,
-        old_trees: Sequence[Path],
-        installed: Collection[str],
+        old_trees: Sequence[Path] = (),
+        installed: Collection[str] = (),
     ) -> None:
         """`installed` are the components that the prefix has now."""
         self._manifest = manifest
-        self._bundle = bundle
-        self._stop = threading.Event()
+        self._payload = payload = bundle.payload
         files = [entry for entry in manifest.files if entry.kind == "file"]
-        changes = bundle.index.changes
-        bases = {changes[e.sha256].base for e in files if e.sha256 in changes}
-        self._on_disk = _sound_files(old_trees, {entry.sha256 for entry in files} | bases - {""})
+        wanted = {entry.sha256 for entry in files}
+        for entry in filter(payload.carries, files):
+            wanted |= payload.bases(entry)
+        self._on_disk, self._altered = _old_files(old_trees, wanted)
         self.shared: list[tuple[Entry, _OldFile]] = []
         self.copied: list[tuple[Entry, _OldFile]] = []
         self.unpacked: list[Entry] = []
@@ -79,40 +75,45 @@ class NewTree:
             self._check_patch(installed)
 
     def _check_patch(self, installed: Collection[str]) -> None:
-        lost = [entry for entry in self.unpacked if not self._patchable(entry)]
+        lost = [entry for entry in self.unpacked if self._lacking(entry)]
         if absent := sorted({entry.component for entry in lost} - set(installed)):
             raise IntegrityError(
                 f"the patch does not carry all of {some(absent)}, which is not installed here",
                 "Install the whole new bundle, or first add that from the earlier one.",
             )
         if lost:
-            names = some(entry.path for entry in lost)
+            paths = {self._altered.get(sha256, e.path) for e in lost for sha256 in self._lacking(e)}
+            names = some(sorted(paths))
             raise IntegrityError(
                 f"the patch relies on files that are changed or missing here: {names}",
                 "Repair them with `sdkctl verify --repair BUNDLE`, or install the new bundle.",
             )
 
+    def _lacking(self, entry: Entry) -> set[str]:
+        """The hashes of the files that a patch needs for this one, and that are not here."""
+        needed = self._payload.bases(entry) if self._payload.carries(entry) else {entry.sha256}
+        return {sha256 for sha256 in needed if sha256 not in self._on_disk}
+
     @property
     def new_bytes(self) -> int:
         return sum(e.size for e in self.unpacked) + sum(e.size for e, _ in self.copied)
 
+    @property
+    def needed_bytes(self) -> int:
+        return self.new_bytes + self._payload.scratch_bytes(self.unpacked, self._find)
+
     def _find(self, sha256: str) -> Path | None:
         return next((old.path for old in self._on_disk.get(sha256, ())), None)
 
-    def _patchable(self, entry: Entry) -> bool:
-        change = self._bundle.index.changes.get(entry.sha256)
-        return change is not None and (not change.base or change.base in self._on_disk)
-
-    def write(self, root: Path, manifest_bytes: bytes) -> None:
+    def write(self, root: Path, manifest_bytes: bytes, scratch: Path) -> None:
+        """The caller removes the folder `scratch`, if it comes to exist."""
         writer = TreeWriter(root)
         unlinked = [(entry, old) for entry, old in self.shared if not _share(writer, entry, old)]
-        streams: list[FileStream] = [
-            _copy(entry, old.path) for entry, old in (*self.copied, *unlinked)
-        ]
-        streams += self._bundle.contents(self.unpacked, self._find)
-        in_parallel(
-            lambda content: self._write(writer, content), streams, UNPACKING_THREADS, self._stop
-        )
+        places = Places(lambda entry: root / entry.path, scratch, self._find)
+        streams = self._payload.streams(self.unpacked, places)
+        if copies := self.copied + unlinked:
+            streams.append(_copies(copies))
+        unpack(streams, lambda entry: writer.file(entry.path, entry.mode, entry.size))
         for path, target in self._manifest.links.items():
             writer.link(path, target)
         with writer.file(MANIFEST_NAME, 0o644, len(manifest_bytes)) as stream:
@@ -120,24 +121,10 @@ class NewTree:
         writer.finish()
         sync_tree(root)
 
-    def _write(self, writer: TreeWriter, content: FileStream) -> None:
-        for entry, chunks in content:
-            digest = hashlib.sha256()
-            with writer.file(entry.path, entry.mode, entry.size) as stream:
-                for chunk in chunks:
-                    if self._stop.is_set():
-                        return
-                    digest.update(chunk)
-                    stream.write(chunk)
-            if digest.hexdigest() != entry.sha256:
-                raise IntegrityError(
-                    f"{entry.path} does not match the manifest", "Get the file again."
-                )
 
-
-def _copy(entry: Entry, source: Path) -> FileStream:
-    with source.open("rb") as stream:
-        yield entry, read_chunks(stream)
+def _copies(files: Sequence[tuple[Entry, _OldFile]]) -> FileStream:
+    for entry, old in files:
+        yield entry, read_span(old.path)
 
 
 def _share(writer: TreeWriter, entry: Entry, old: _OldFile) -> bool:
@@ -151,10 +138,13 @@ def _share(writer: TreeWriter, entry: Entry, old: _OldFile) -> bool:
     return True
 
 
-def _sound_files(trees: Sequence[Path], wanted: set[str]) -> dict[str, list[_OldFile]]:
-    """Files with the wanted hashes, from the newest tree that has them. Each is hashed now,
-    because a user may have edited it."""
+def _old_files(
+    trees: Sequence[Path], wanted: set[str]
+) -> tuple[dict[str, list[_OldFile]], dict[str, str]]:
+    """Files with the wanted hashes, from the newest tree that has them; and the paths of those
+    that have lost their content. Each is hashed now, because a user may have edited it."""
     found: dict[str, list[_OldFile]] = {}
+    altered: dict[str, str] = {}
     for tree in trees:
         try:
             entries = read_manifest(tree).files
@@ -164,9 +154,12 @@ def _sound_files(trees: Sequence[Path], wanted: set[str]) -> dict[str, list[_Old
             e for e in entries if e.kind == "file" and e.sha256 in wanted and e.sha256 not in found
         ]
         sound = in_parallel(partial(is_unchanged, tree), candidates)
-        for entry in compress(candidates, sound):
-            mode = stat.S_IMODE(os.lstat(f"{tree}/{entry.path}").st_mode)
-            found.setdefault(entry.sha256, []).append(_OldFile(tree, entry.path, mode))
+        for entry, is_sound in zip(candidates, sound, strict=True):
+            if is_sound:
+                mode = stat.S_IMODE(os.lstat(f"{tree}/{entry.path}").st_mode)
+                found.setdefault(entry.sha256, []).append(_OldFile(tree, entry.path, mode))
+            else:
+                altered.setdefault(entry.sha256, entry.path)
         if len(found) == len(wanted):
             break
-    return found
+    return found, altered

@@ -102,7 +102,7 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         _check_succession(bundle, place, options, current, new)
     old_trees = [place.folder(item.number) for item in place.kept]
     new_tree = NewTree(manifest, bundle, old_trees, current.versions if current else ())
-    needed = new_tree.new_bytes + room_for_runtime(bundle, place)
+    needed = new_tree.needed_bytes + room_for_runtime(bundle, place)
     require_space(place.root, needed)
     _require_one_disk(place)
     if not options.dry_run:
@@ -110,7 +110,7 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         with explain_full_disk(place.root, needed):
             work = place.new_work_folder()
             make_link(work / "trial", "tree")  # to refuse a disk with no links at once
-            new_tree.write(work / "tree", content)
+            new_tree.write(work / "tree", content, work / "scratch")
             _equip(bundle, place, options, work)
             place.switch(action, new, work / "tree")
     libraries = host_libraries(manifest)

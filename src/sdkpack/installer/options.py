@@ -40,9 +40,8 @@ def add_prefix_arguments(name: str, command: argparse.ArgumentParser) -> None:
         )
         add("--allow-older", action="store_true", help="accept an older signed bundle")
         add("--list", action="store_true", help="only show what the file holds")
-        add(
-            "--extract", metavar="DIR", help="only write its conda channel, lock, licences and SBOM"
-        )
+        text = "only write its lock, licences, SBOM and conda channel; if compact, its tree"
+        add("--extract", metavar="DIR", help=text)
         add_volumes(command)
     elif name == "rollback":
         add("steps", nargs="?", type=int, default=1, metavar="STEPS", help="default: 1")

@@ -22,7 +22,9 @@ from sdkpack.base.threads import in_parallel
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-FORMAT = 1
+FORMAT = 2
+# Every sdkctl reads this one, so whatever has no extent table is written in it.
+PLAIN_FORMAT = 1
 HEADER_BYTES = 8192
 MAX_VOLUMES = 999
 # The first lines check the rest of the header, and so are not part of its hash.

@@ -75,6 +75,11 @@ class Emitter(Sink):
         self.job = job
 
     @classmethod
+    def for_plan(cls, plan: Plan) -> type["Emitter"]:
+        """The class that makes this format, if the plan's options choose another."""
+        return cls
+
+    @classmethod
     def made_from(cls, plan: Plan) -> tuple[str, ...]:
         """Formats that must be in `job.staged` before `finish`. May refuse the plan."""
         return ()

@@ -37,6 +37,7 @@ class Request:
     backend: str = BACKENDS[0]
     repack: str | None = None  # also named by `sdk`, as in cudatoolkit-11.8
     folders: Mapping[str, Path | str] = field(default_factory=dict)  # by a repack's target
+    compact: bool = False
     split: str | int | None = None
     sign: Path | str | None = None
     base_image: Path | str | None = None
@@ -56,6 +57,7 @@ class Plan:
     vendor_ca: Path | None = None
     base_image: Path | None = None
     base_sha256: str = ""
+    compact: bool = False  # the bundle stores each chunk once
 
     @property
     def needs_runtime(self) -> bool:
@@ -71,6 +73,8 @@ class Plan:
     def key(self) -> str:
         """Equal for builds that make the same artifacts; known before any download."""
         outputs = repr((sorted(self.formats), self.split, self.backend)) + self.base_sha256
+        if self.compact:
+            outputs += " compact"
         return hashlib.sha256(self.lock.to_bytes() + outputs.encode()).hexdigest()
 
 

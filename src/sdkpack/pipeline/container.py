@@ -87,6 +87,8 @@ def _arguments(request: Request, paths: dict[str, Path], site: Site) -> list[str
         "jobs": site.settings.jobs,
     }
     arguments = [f"--{option}={value}" for option, value in values.items() if value]
+    if request.compact:
+        arguments.append("--compact")
     if request.run_vendor_installer:
         arguments.append("--run-vendor-installer")
     return [*arguments, "--offline", "--json"]

@@ -1,6 +1,7 @@
 """What a request wants made of a lock."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 from sdkpack import plugins
@@ -20,12 +21,15 @@ def plan_outputs(lock: Lock, request: Request) -> Plan:
     formats = _formats(lock, request)
     if BUNDLE not in formats and (request.split or request.sign):
         raise UsageError("--split and --sign apply to bundles", "Add bundle to --format.")
+    if request.compact:
+        _check_compact(lock, formats)
     backend = request.backend.strip().lower()
     if backend not in BACKENDS:
         raise UsageError(f"unknown backend {backend!r}", suggest(backend, BACKENDS))
     plan = Plan(
         lock,
         formats,
+        compact=request.compact,
         split=volume_size(request.split),
         sign=_existing_file(request.sign, "key"),
         backend=backend,
@@ -33,6 +37,16 @@ def plan_outputs(lock: Lock, request: Request) -> Plan:
         vendor_ca=_existing_file(request.vendor_ca, "certificate"),
     )
     return _on_base(plan, Path(request.base_image).absolute()) if request.base_image else plan
+
+
+def _check_compact(lock: Lock, formats: Sequence[str]) -> None:
+    if BUNDLE not in formats:
+        raise UsageError("--compact applies to bundles", "Add bundle to --format.")
+    if lock.for_windows:
+        raise UsageError(
+            f"there is no compact bundle for {lock.platform}, whose bundle carries no Python",
+            "Leave out --compact.",
+        )
 
 
 def _check_vendor_installer(lock: Lock, request: Request) -> None:

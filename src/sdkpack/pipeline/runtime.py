@@ -67,5 +67,5 @@ def with_runtime(task: Task, site: Site) -> Task:
         others = tuple(name for name in plan.formats if name != BUNDLE)
         if not others:
             raise
-        plan = replace(plan, formats=others, split=None, sign=None)
+        plan = replace(plan, formats=others, compact=False, split=None, sign=None)
         return replace(task, plan=plan, skipped=skip_bundle(error, site))

@@ -9,7 +9,7 @@ from sdkpack.model.emitters import Runtime
 from sdkpack.store.cache import Cached
 from sdkpack.tree.channel import CHANNEL_FOLDER
 
-_SIDECARS = ("manifest", "signature")
+_SIDECARS = ("manifest", "chunks", "signature")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Build:
 
     @property
     def sidecars(self) -> list[Artifact]:
-        """What goes with a bundle: its manifest, and its signatures."""
+        """What goes with a bundle: its manifest, its chunk index and its signatures."""
         return [file for file in self.files if file.format in _SIDECARS]
 
     @property

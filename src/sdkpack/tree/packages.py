@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO, Any, Literal, cast
 
 from sdkpack.base.errors import IntegrityError, is_out_of_memory
-from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, hash_chunks
+from sdkpack.base.streams import Chunk, ChunkReader, hash_chunks
 from sdkpack.base.tar_headers import CheckedTarInfo
-from sdkpack.base.zstd import zstd
+from sdkpack.base.zstd import decoded, zstd
 from sdkpack.tree.manifest import Entry
 from sdkpack.tree.verify import FileState, Verdict, compare
 from sdkpack.tree.writer import TreeWriter
@@ -34,7 +34,7 @@ def open_part(
             names = [name for name in outer.namelist() if name.startswith(f"{part}-")]
             if len(names) != 1:
                 raise zipfile.BadZipFile(f"it has no single {part} archive")
-            with outer.open(names[0]) as packed, open_tar(_unpacked(packed)) as archive:
+            with outer.open(names[0]) as packed, open_tar(decoded(packed)) as archive:
                 yield archive
     except _DAMAGE as error:
         if is_out_of_memory(error):
@@ -42,21 +42,6 @@ def open_part(
         raise IntegrityError(
             f"{origin} is truncated or altered: {error}", "Copy it again."
         ) from error
-
-
-def _unpacked(packed: IO[bytes]) -> Iterator[bytes]:
-    # ZstdFile's layers of buffers would take as long again as the decoding.
-    decoder = zstd.ZstdDecompressor()
-    while True:
-        if decoder.eof:
-            if not (data := decoder.unused_data or packed.read(CHUNK)):
-                return
-            decoder = zstd.ZstdDecompressor()
-        elif not decoder.needs_input:
-            data = b""
-        elif not (data := packed.read(CHUNK)):
-            raise EOFError("the zstd data ends early")
-        yield decoder.decompress(data, CHUNK)
 
 
 def open_tar(chunks: Iterable[Chunk]) -> tarfile.TarFile:

@@ -344,4 +344,4 @@ def test_the_header_has_room_for_the_longest_names():
     hashes = dict.fromkeys(("body_sha256", "runtime_sha256", "index_sha256"), "0" * 64)
     header = VolumeHeader(platform="p" * 48, volume=999, volumes=999, **numbers, **hashes)
     manifest = SimpleNamespace(sdk="s" * 48, version="1" * 48, facts={"chip": "c" * 48})
-    assert parse_header(writer._script(header, "bundle", manifest), "it") == header
+    assert parse_header(writer._script(header, 2, "bundle", manifest), "it") == header

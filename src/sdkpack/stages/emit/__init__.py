@@ -11,7 +11,7 @@ def emitters_for(plan: Plan) -> dict[str, type[Emitter]]:
 
     def add(name: str) -> None:
         other_backend = name == "conda" and plan.backend != BACKENDS[0]
-        kind = plugins.one("emitters", plan.backend if other_backend else name)
+        kind = plugins.one("emitters", plan.backend if other_backend else name).for_plan(plan)
         for base in kind.made_from(plan):
             add(base)
         found[name] = kind

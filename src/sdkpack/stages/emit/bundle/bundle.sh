@@ -19,7 +19,7 @@ usage: sh FILE --prefix DIR [OPTIONS]
   --list                show what this holds
   --verify              check this file alone
   --repair              mend the prefix
-  --extract DIR         write the conda channel and SBOM
+  --extract DIR         write the SBOM, and channel or tree
   --volumes DIR         another folder of volumes
   --require-signer KEY  refuse files unless KEY signed them
   --allow-older         accept an older signed bundle

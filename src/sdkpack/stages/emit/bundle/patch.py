@@ -1,60 +1,67 @@
 """A patch: the new manifest, and only those contents that the old tree does not have."""
 
-import hashlib
 import itertools
 import re
 from collections.abc import Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from sdkpack import __version__
 from sdkpack.base.errors import UsageError
-from sdkpack.base.streams import read_chunks
+from sdkpack.base.folders import remove_work
+from sdkpack.base.streams import read_chunks, read_span
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer import deltas
-from sdkpack.installer.bundle import Bundle, BundleIndex, Change
+from sdkpack.installer.bundle import Bundle, BundleIndex
+from sdkpack.installer.payloads import Change, Places
+from sdkpack.installer.unpacking import unpack
 from sdkpack.model import Entry, Manifest
+from sdkpack.model.chunk_index import read_chunk_index
 from sdkpack.model.emitters import Staged
 from sdkpack.stages.emit.bundle.emitter import manifest_piece
+from sdkpack.stages.emit.bundle.packer import Bases, Packer
 from sdkpack.stages.emit.bundle.volumes import Piece, index_rows, write_volumes
 from sdkpack.stages.emit.compressors import ZSTD_LEVELS, Zstd
-from sdkpack.tree.manifest import parse_manifest
 
 _COMPRESSION = "small"  # a patch is made once, and carried over the worst links
 _THREADS = 2  # each holds a compressor's window
 
 
+@dataclass(frozen=True)
+class OldBuild:
+    """What is at hand of the build that the target has."""
+
+    manifest: Manifest
+    manifest_sha256: str
+    bundle: Bundle | None = None
+    chunk_index: Path | None = None
+
+
 def make_patch(
-    old_bytes: bytes,
-    old_bundle: Bundle | None,
-    new: Bundle,
-    stem: str,
-    work: Path,
-    split: int | None,
+    old: OldBuild, new: Bundle, stem: str, work: Path, split: int | None
 ) -> list[Staged]:
-    old = parse_manifest(old_bytes, "the old manifest")
-    if (old.sdk, old.platform) != (new.manifest.sdk, new.manifest.platform):
+    before = old.manifest
+    if (before.sdk, before.platform) != (new.manifest.sdk, new.manifest.platform):
         raise UsageError(
-            f"no patch leads from {old.title} to {new.manifest.title}", "Use the whole bundle."
+            f"no patch leads from {before.title} to {new.manifest.title}", "Use the whole bundle."
         )
-    had = {entry.sha256 for entry in old.files}
-    changed = {e.sha256: e for e in new.manifest.files if e.kind == "file" and e.sha256 not in had}
-    bases = _forerunners(old, changed.values()) if old_bundle else {}
-    _spool(new, changed.values(), work)
-    if old_bundle:
-        _spool(old_bundle, {entry.sha256: entry for entry in bases.values()}.values(), work)
-
-    def pack(sha256: str) -> tuple[Change, Piece]:
-        return _smallest(work / sha256, work / bases[sha256].sha256 if sha256 in bases else None)
-
-    packed = dict(zip(changed, in_parallel(pack, changed, _THREADS), strict=True))
-    members = [manifest_piece(new.manifest_bytes), *(piece for _, piece in packed.values())]
+    changed = _new_contents(before, new.manifest)
+    changes: dict[str, Change] = {}
+    if old.chunk_index:
+        payload = _as_extents(old, old.chunk_index, new, changed, work)
+    else:
+        packed = _as_changes(old, new, changed, work)
+        changes = {e.sha256: change for e, (change, _) in zip(changed, packed, strict=True)}
+        payload = [piece for _, piece in packed]
+    members = [manifest_piece(new.manifest_bytes), *payload]
     index = BundleIndex(
         sdkpack=__version__,
         build_number=new.index.build_number,
         members=index_rows(members),
-        base=hashlib.sha256(old_bytes).hexdigest(),
-        base_title=old.title,
-        changes={sha256: change for sha256, (change, _) in packed.items()},
+        base=old.manifest_sha256,
+        base_title=before.title,
+        changes=changes,
     )
     return write_volumes(
         stem,
@@ -65,6 +72,57 @@ def make_patch(
         work=work,
         split=split,
     )
+
+
+def _new_contents(old: Manifest, new: Manifest) -> list[Entry]:
+    """One file for each."""
+    had = {entry.sha256 for entry in old.files}
+    return _distinct(e for e in new.files if e.kind == "file" and e.sha256 not in had)
+
+
+def _distinct(files: Iterable[Entry]) -> list[Entry]:
+    return list({entry.sha256: entry for entry in files}.values())
+
+
+def _as_extents(
+    old: OldBuild, index: Path, new: Bundle, changed: Collection[Entry], work: Path
+) -> list[Piece]:
+    """A file relies only on its own component's old files, as the target may have no other."""
+    owners: dict[str, set[str]] = {entry.sha256: set() for entry in changed}
+    for entry in new.manifest.files:
+        if entry.sha256 in owners:
+            owners[entry.sha256].add(entry.component)
+    components = {entry.component for entry in changed}
+    bases = Bases()
+    for file, offset, digest in read_chunk_index(index, old.manifest, old.manifest_sha256):
+        if file.component in components:
+            bases.add(file, offset, digest)
+    _spool(new, changed, work)
+    with ExitStack() as cleanup:
+        packer = Packer(work, Zstd(_COMPRESSION, _THREADS, checksum=False), cleanup)
+        for entry in sorted(changed, key=lambda entry: (entry.component, entry.path)):
+            has_one_owner = len(owners[entry.sha256]) == 1
+            on_target = bases.by_component.get(entry.component, {}) if has_one_owner else {}
+            with packer.file(entry, on_target) as write:
+                for chunk in read_span(work / entry.sha256):
+                    write(chunk)
+            (work / entry.sha256).unlink()
+        return packer.finish(new.manifest, bases.files)
+
+
+def _as_changes(
+    old: OldBuild, new: Bundle, changed: Collection[Entry], work: Path
+) -> list[tuple[Change, Piece]]:
+    bases = _forerunners(old.manifest, changed) if old.bundle else {}
+    _spool(new, changed, work)
+    if old.bundle:
+        _spool(old.bundle, _distinct(bases.values()), work)
+
+    def pack(entry: Entry) -> tuple[Change, Piece]:
+        base = bases.get(entry.sha256)
+        return _smallest(work / entry.sha256, work / base.sha256 if base else None)
+
+    return in_parallel(pack, changed, _THREADS)
 
 
 def _forerunners(old: Manifest, changed: Iterable[Entry]) -> dict[str, Entry]:
@@ -80,10 +138,10 @@ def _forerunners(old: Manifest, changed: Iterable[Entry]) -> dict[str, Entry]:
 
 
 def _spool(bundle: Bundle, entries: Collection[Entry], work: Path) -> None:
-    for content in bundle.contents(entries):
-        for entry, chunks in content:
-            with (work / entry.sha256).open("wb") as stream:
-                stream.writelines(chunks)
+    """Writes each file under its hash."""
+    places = Places(lambda entry: work / entry.sha256, work / "scratch")
+    unpack(bundle.payload.streams(entries, places), lambda e: places.path_of(e).open("wb"))
+    remove_work(places.scratch)
 
 
 def _smallest(new: Path, old: Path | None) -> tuple[Change, Piece]:

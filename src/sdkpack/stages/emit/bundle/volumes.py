@@ -14,11 +14,13 @@ from sdkpack.base.streams import hash_chunks, read_span
 from sdkpack.base.text import dump_json
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer.bundle import BundleIndex
+from sdkpack.installer.extents import TABLE_MEMBER
 from sdkpack.installer.signatures import sign
 from sdkpack.installer.volumes import (
     FORMAT,
     HEADER_BYTES,
     MAX_VOLUMES,
+    PLAIN_FORMAT,
     VolumeHeader,
     header_hash,
     volume_name,
@@ -81,7 +83,8 @@ def write_volumes(
     split: int | None,
 ) -> list[Staged]:
     kind = "patch" if index.base else "bundle"
-    listed = Piece.of("index", dump_json({"format": FORMAT, **dataclasses.asdict(index)}))
+    version = FORMAT if any(piece.name == TABLE_MEMBER for piece in members) else PLAIN_FORMAT
+    listed = Piece.of("index", dump_json({"format": version, **dataclasses.asdict(index)}))
     pieces = [runtime, listed, *members]
     total = sum(piece.size for piece in pieces)
     share = min(total, split - HEADER_BYTES) if split else total
@@ -107,7 +110,7 @@ def write_volumes(
             index_size=listed.size,
             index_sha256=listed.sha256,
         )
-        script = _script(header, kind, manifest)
+        script = _script(header, version, kind, manifest)
         draft = work / f"volume-{number}.part"
         digest = hashlib.sha256(script)
         with draft.open("xb") as stream:
@@ -142,9 +145,9 @@ def _span(pieces: Sequence[Piece], start: int, size: int) -> Iterator[bytes]:
         start = max(0, start - piece.size)
 
 
-def _script(header: VolumeHeader, kind: str, manifest: Manifest) -> bytes:
+def _script(header: VolumeHeader, version: int, kind: str, manifest: Manifest) -> bytes:
     # Every value is a number, a hash, or a name that the manifest's rules keep plain.
-    values = {"format": FORMAT, "kind": kind, "sdk": manifest.sdk, "version": manifest.version}
+    values = {"format": version, "kind": kind, "sdk": manifest.sdk, "version": manifest.version}
     values["release"] = __version__
     values["chip"] = re.sub(r"[^\w-]", "", manifest.facts.get("chip", ""))
     variables = "\n".join(f"{name}={value}" for name, value in (values | vars(header)).items())
