@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.bundles import HEADER, Made, installed, sdkctl, sh
+from support.bundles import HEADER, Made, installed, sdkctl, sh, snapshot
 from support.cli import command_from
 from support.programs import REPOSITORY, run
 
@@ -48,6 +48,22 @@ def test_the_first_sdkctl_applies_todays_patch(cli, old, new, route):
         sdkctl(root, "install", cli.folder / "patch.sh")
     assert installed(root) == new.tree and release_of(root) == "0.1.0"
     sdkctl(root, "verify")
+
+
+def test_the_first_sdkctl_refuses_what_is_compact_and_there_is_a_way_on(cli, bundler, old):
+    one = Made(bundler, "compact", {HEADER: b"one"}, "--compact")
+    two = Made(bundler, "compact-2", {HEADER: b"two"}, "--compact")
+    sh(old.file, "--prefix", root := cli.folder / "p")
+    cli("diff", old.manifest, one.file, "-o", plain := cli.folder / "plain.sh")
+    cli("diff", one.manifest, two.file, "-o", chunks := cli.folder / "chunks.sh")
+    sh(plain, "--prefix", root)
+    before = snapshot(root)
+    for file in (two.file, chunks):
+        assert "newer release" in sdkctl(root, "install", file, status=1).stderr
+    assert snapshot(root) == before and release_of(root) == "0.1.0"
+    sh(one.file, "--prefix", root)
+    sh(chunks, "--prefix", root)
+    assert installed(root) == two.tree and release_of(root) == __version__
 
 
 def test_todays_sdkctl_installs_the_first_releases_bundle_and_patch(tmp_path, released, old, new):
@@ -102,10 +118,16 @@ def test_a_later_bundle_runs_its_own_installer_only_if_a_required_signer_vouches
     (source / "__init__.py").write_text('__version__ = "99.0.0"\n')
     volumes = source / "installer/volumes.py"
     volumes.write_text(
-        volumes.read_text().replace("FORMAT = 1", "FORMAT = 2").replace('("bundle", ', '("later", ')
+        volumes.read_text()
+        .replace("\nFORMAT = 2", "\nFORMAT = 3")
+        .replace('("bundle", ', '("later", ')
     )
     writer = source / "stages/emit/bundle/volumes.py"
-    writer.write_text(writer.read_text().replace('"kind": kind', '"kind": "later"'))
+    writer.write_text(
+        writer.read_text()
+        .replace('"kind": kind', '"kind": "later"')
+        .replace("else PLAIN_FORMAT", "else FORMAT")
+    )
     later = copy.copy(bundler)
     later.command = command_from(source.parent)
     for name in ("ours", "theirs"):

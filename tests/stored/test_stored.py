@@ -126,3 +126,22 @@ def test_a_lock_with_vendor_manifests_reasons_and_a_general_rule(cli):
     assert comparison["left_out"]["drivers and kernel modules belong to the host"] == 1
     tree = Path(result["artifacts"][0]["path"])
     assert (tree / "lib64/pkgconfig/cublas-11.pc").exists() and next(tree.rglob("new")).is_file()
+
+
+def test_a_compact_bundle_its_chunk_index_and_a_patch_from_that(cli):
+    folder = STORED / "compact-0.2"
+    root = cli.folder / "p"
+    cli("install", folder / "old.sh", "--prefix", root)
+    table = (root / "current/lib/table").read_bytes()
+    assert (root / "current/doc/table").read_bytes() == table + b"more"
+    cli("install", folder / "patch.sh", "--prefix", root)
+    assert (root / "current/lib/table").read_bytes() == table + b"new"
+    assert cli.json("verify", root)["ok"]
+
+    # Today's cuts must fall where the stored ones did.
+    cli("rollback", "--prefix", root)
+    cli("diff", folder / "old.manifest.json", folder / "new.sh", "-o", "again.sh")
+    members = cli.json("inspect", "again.sh", "--files")["members"]
+    assert 0 < sum(m["size"] for m in members if m["path"].startswith("packs/")) < 20_000
+    cli("install", "again.sh", "--prefix", root)
+    assert (root / "current/lib/table").read_bytes() == table + b"new"

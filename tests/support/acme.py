@@ -84,6 +84,9 @@ class Release:
         with placeholder_runtime():
             result = bundler.json(*arguments, "--format", "bundle", "--out", name, *options)
         self.file = Path(result["artifacts"][0]["path"])
+        sidecars = {item["format"]: Path(item["path"]) for item in result["sidecars"]}
+        self.manifest = sidecars["manifest"]
+        self.chunk_index = sidecars.get("chunks")
 
     def __repr__(self):
         return self.name

@@ -19,6 +19,7 @@ from sdkpack import api
 from sdkpack.model import SdkpackError
 from support.acme import FOLDERS, Release
 from support.children import GROUP, in_child
+from support.standins import noise
 
 MANIFEST = "sdkpack-manifest.json"
 RECORDS = (".sdkpack/prefix.json", ".sdkpack/.prefix.spare.part")
@@ -29,20 +30,25 @@ CHOICES = st.sampled_from([None, None, None, "all", "libs", "compiler", "docs,li
 
 
 class Shelf:
-    """A row of releases, and a patch from each to the next."""
+    """A row of releases, plain and compact, and a patch of some kind from each to the next."""
 
     def __init__(self, bundler):
-        fixed = {"bin/acmecc": b"#!/bin/sh\n# fixed\n"}
+        # Each component has the same chunks, so a compact bundle's files rely on the others'.
+        table = noise(35_000).hex().encode()
+        twins = {"bin/table": table + b"bin", "lib/table": table, "doc/table": table + b"doc"}
+        fixed = twins | {"bin/acmecc": b"#!/bin/sh\n# fixed\n"}
+        no_docs = {"lib/data": b"new\n", "lib/table": table + b"new", "doc/manual": None}
+        last = {"lib/data": None, "lib/moved": b"data\n", "lib/table": b"last" + table}
         self.releases = [
-            Release(bundler, "first", "1.0.0"),
-            Release(bundler, "fixed-compiler", "1.0.0", fixed),
-            Release(bundler, "no-docs", "1.1.0", {"lib/data": b"new\n", "doc/manual": None}),
-            Release(bundler, "last", "2.0.0", {"lib/data": None, "lib/moved": b"data\n"}),
+            Release(bundler, "first", "1.0.0", twins),
+            Release(bundler, "fixed-compiler", "1.0.0", fixed, "--compact"),
+            Release(bundler, "no-docs", "1.1.0", no_docs, "--compact"),
+            Release(bundler, "last", "2.0.0", last),
         ]
-        self.patches = {
-            (old, new): api.diff(old.file, new.file, new.file.with_name("patch"))[0].path
-            for old, new in itertools.pairwise(self.releases)
-        }
+        self.patches = {}
+        for old, new in itertools.pairwise(self.releases):
+            base = old.manifest if old.chunk_index else old.file
+            self.patches[old, new] = api.diff(base, new.file, new.file.with_name("patch"))[0].path
         # Other users may be unable to read Python's own files, so all is imported now.
         for release in self.releases:
             api.install(release.file, bundler.folder / "warm")

@@ -3,6 +3,7 @@
 Checksums over a header are made right again, or damage would never reach what lies behind them.
 """
 
+import io
 import re
 import struct
 import zlib
@@ -17,17 +18,20 @@ from sdkpack.extractors.msi import MsiExtractor
 from sdkpack.extractors.rpm import RpmExtractor
 from sdkpack.extractors.sevenzip_decode import decode_block
 from sdkpack.extractors.sevenzip_index import MAGIC, read_index
+from sdkpack.installer.extents import ExtentTable
 from sdkpack.installer.volumes import HEADER_BYTES, header_hash
 from sdkpack.model import SdkpackError
+from sdkpack.model.chunk_index import read_chunk_index
 from sdkpack.model.lock import read_lock
 from sdkpack.stages.layout.ascend.filelist import parse_filelist
 from sdkpack.stages.layout.nvidia_manifests import parse_vendor_list
 from sdkpack.tree.manifest import parse_manifest
-from support import cann, standins, windows
+from support import cann, compact, standins, windows
 from support.programs import run
 from support.system_packages import make_deb, make_rpm
 
 STORED = Path(__file__).parents[1] / "stored/1"
+COMPACT = STORED.with_name("compact-0.2")
 _FILES = {"opt/a": b"\xe8\x01\x02\x03\x00 text" * 9, "opt/b": standins.Link("a"), "opt/c": b""}
 
 
@@ -109,6 +113,25 @@ def _bundle(content, path):
     api.inspect(path)
 
 
+def _extents(content, path):
+    """A table that is accepted must also be carried out: it may read only what is there."""
+    try:
+        table = ExtentTable(io.BytesIO(content), compact.FILES)
+    except ValueError:
+        return
+    made = compact.make_files(table, path.with_name("files-made"))
+    assert all(len(made[entry.path]) <= entry.size for entry in compact.FILES if entry.path in made)
+
+
+def _chunk_index(content, path):
+    path.write_bytes(compact.sealed(content[:-32]))
+    text = (COMPACT / "old.manifest.json").read_bytes()
+    for entry, offset, _ in read_chunk_index(
+        path, parse_manifest(text, "it"), standins.sha256(text)
+    ):
+        assert offset < entry.size
+
+
 def _sevenzip_sample(path):
     folder = standins.write_folder(path.with_name("files"), _FILES)
     run("7zz", "a", "-t7z", "-snl", "-mhc=off", *windows.BCJ2, f"{path}.7z", ".", cwd=folder)
@@ -137,6 +160,8 @@ TARGETS = {
     "lock": (_lock, lambda _: (STORED / "lock.json").read_bytes()),
     "manifest": (_manifest, lambda _: (STORED / "manifest.json").read_bytes()),
     "bundle": (_bundle, lambda _: (STORED / "patch.sh").read_bytes()),
+    "extents": (_extents, lambda _: compact.table()),
+    "chunk-index": (_chunk_index, lambda _: (COMPACT / "old.chunks").read_bytes()),
 }
 
 
