@@ -11,7 +11,7 @@ from sdkpack.base.files import set_aside
 from sdkpack.base.streams import read_head
 from sdkpack.installer.volumes import HEADER_BYTES, Volume, is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle, verify_windows_bundle
-from sdkpack.model import Artifact, Reporter
+from sdkpack.model import Artifact, Reporter, chunk_index
 
 _NUMBER = r"(?:\.\d{3}-of-\d{3})"
 _ENDING = re.compile(rf"{_NUMBER}?\.(?:sh|zip)\Z")
@@ -40,6 +40,11 @@ def clear_outdated(files: Sequence[Artifact], new: set[Path], reporter: Reporter
                 _clear(path, False, reporter)
     for path in earlier:
         removed += _clear(path, path in ours or _is_sound(path), reporter)
+    for manifest in (artifact for artifact in files if artifact.format == "manifest"):
+        # `diff` would refuse the new manifest beside another one's chunk index.
+        index = chunk_index.beside(manifest.path)
+        if index not in ours and chunk_index.manifest_named_by(index) not in ("", manifest.sha256):
+            removed += _clear(index, True, reporter)
     if gone := [path.name for path in removed if path not in ours]:
         reporter.note(f"Removed what belonged to an earlier build of this name: {some(gone, 3)}")
 
