@@ -9,14 +9,24 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from harness import SDKPACK, Measure, measure, parse_options, peer, print_table, take_turns, warm
+from harness import (
+    SDKPACK,
+    Measure,
+    install_floor,
+    measure,
+    parse_options,
+    peer,
+    print_table,
+    take_turns,
+    warm,
+)
 
 
 def build(work: Path, *options: str) -> dict[str, Path]:
     command = [*SDKPACK, "--sdk", "cu118", "--source", "wheels", "--json", *options]
     places = ["--cache", str(work / "cache"), "--out", str(work / "bundle-dist")]
     result = json.loads(subprocess.check_output([*command, *places]))
-    return {item["format"]: Path(item["path"]) for item in result["artifacts"]}
+    return {item["format"]: Path(item["path"]) for item in result["artifacts"] + result["sidecars"]}
 
 
 def constructors_installer(work: Path, metapackage: Path) -> Path:
@@ -51,18 +61,23 @@ def main() -> None:
 
     def one_run(name: str) -> Measure:
         shutil.rmtree(prefix, ignore_errors=True)
+        if name == "floor":
+            return install_floor(full["bundle"], prefix, log)
         warm(Path(contestants[name][1]))
         result = measure(contestants[name], log, home)
         subprocess.run([*SDKPACK, "verify", prefix], check=True, stdout=subprocess.DEVNULL)
         return result
 
-    results = take_turns({name: partial(one_run, name) for name in contestants}, options.runs)
+    names = ("floor", *contestants)
+    results = take_turns({name: partial(one_run, name) for name in names}, options.runs)
     measure(["sh", slim["bundle"], "--prefix", prefix], log)
     rollback = measure([prefix / "bin/sdkctl", "rollback"], log)
     sizes = {name: Path(words[1]).stat().st_size / 1e6 for name, words in contestants.items()}
     print_table(results, {"File MB": sizes})
     speed = results["constructor"].wall_s / results["sdkpack"].wall_s
-    print(f"\nsdkpack is {speed:.2f} times as fast; a rollback takes {rollback.wall_s:.2f} s")
+    over_floor = results["sdkpack"].wall_s / results["floor"].wall_s
+    print(f"\nsdkpack is {speed:.2f} times as fast, and takes {over_floor:.2f} times the floor")
+    print(f"A rollback takes {rollback.wall_s:.2f} s")
     for folder in (prefix, work / "constructor", work / "bundle-dist"):
         shutil.rmtree(folder)
 

@@ -22,7 +22,7 @@ def contents(members: Members) -> Iterator[Chunk]:
             yield from member.content
 
 
-def floor_s(inputs: Iterable[Path], compression: str) -> float:
+def floor_s(inputs: Iterable[Path], compression: str, pinned: bool = False) -> float:
     """No path is routed or checked, no ELF file is read, and nothing is written."""
     start, compressor = time.process_time(), Zstd(compression, CORES)
     plain, packed = hashlib.sha256(), [hashlib.sha256(), hashlib.md5()]
@@ -33,7 +33,8 @@ def floor_s(inputs: Iterable[Path], compression: str) -> float:
 
     for path in inputs:
         hash_file(path)
-        extractor = MakeselfExtractor() if path.suffix == ".run" else ZipExtractor()
+        makeself = MakeselfExtractor(checks_payload=not pinned)
+        extractor = makeself if path.suffix == ".run" else ZipExtractor()
         for chunk in contents(extractor.members(path, lambda _: None)):
             plain.update(chunk)
             compressor.write(output, chunk)

@@ -69,6 +69,12 @@ def measure(command: Command, log: Path, env: Mapping[str, str] = {}) -> Measure
     return Measure(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def install_floor(bundle: Path, folder: Path, log: Path) -> Measure:
+    warm(bundle)
+    script = Path(__file__).with_name("install_floor.py")
+    return measure([sys.executable, script, bundle, folder], log)
+
+
 def summary(measures: Sequence[Measure]) -> Measure:
     """Median times, and the highest peak."""
     return Measure(

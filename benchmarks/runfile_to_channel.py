@@ -9,7 +9,6 @@ from pathlib import Path
 from floor import floor_s
 from harness import (
     CORES,
-    SDKPACK,
     Command,
     Measure,
     channel_mb,
@@ -22,7 +21,7 @@ from harness import (
     take_turns,
     warm,
 )
-from standin import full_size_runfile
+from standin import full_size_runfile, pinned_build
 
 from sdkpack.extractors.makeself_header import MAX_HEADER_BYTES, parse_header
 
@@ -57,11 +56,7 @@ def main() -> None:
     work, jobs = options.work, str(CORES)
     runfile, rattler = full_size_runfile(work), peer(work, "rattler-build")
     out, log = work / "benchmark-out", work / "benchmark.log"
-    sdkpack: list[str | Path] = [
-        *(*SDKPACK, "--sdk", "cu118", "--components", "all", "--without", "cudnn"),
-        *("--installer", runfile, "--allow-unpinned", "--jobs", jobs, "--out", out),
-        *("--cache", work / "cache", "--format"),
-    ]
+    sdkpack = [*pinned_build(work), "--out", out, "--format"]
     measure([*sdkpack, "bundle"], log)  # fetches and trims the bundle's Python
     theirs = subprocess.check_output([rattler, "--version"], text=True).strip()
     commands: dict[str, Command] = {
@@ -88,7 +83,7 @@ def main() -> None:
     shutil.rmtree(out)
     require_same_payload(payloads)
     print(f"{runfile.stat().st_size / 1e6:.0f} MB runfile, {payloads[theirs] / 1e6:.0f} MB in it")
-    floors = {name: floor_s([runfile], name) for name in ("balanced", "fast")}
+    floors = {name: floor_s([runfile], name, pinned=True) for name in ("balanced", "fast")}
     print_table(results, {"Floor s": floors, "Output MB": sizes})
     for name in list(commands)[1:]:
         speed, size = results[theirs].wall_s / results[name].wall_s, sizes[name] / sizes[theirs]

@@ -14,6 +14,8 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from harness import CORES, SDKPACK
+
 TARGET = "targets/x86_64-linux"
 _SOURCE_PACKAGE = "nvidia-cuda-toolkit"
 _WANTED = re.compile(r"lib(?!.*-doc$).*|nvidia-cuda-(dev|gdb|toolkit)|nvidia-profiler")
@@ -168,7 +170,8 @@ def full_size_runfile(folder: Path) -> Path:
     if runfile.exists():
         return runfile
     work = folder.absolute() / "standin-work"
-    shutil.rmtree(work, ignore_errors=True)
+    for outdated in (work, folder / "standin-meta"):
+        shutil.rmtree(outdated, ignore_errors=True)
     builds = work / "pkg/builds"
     _arrange(_unpack_debian(work), builds)
     _add_cccl(work, builds)
@@ -191,3 +194,18 @@ def full_size_runfile(folder: Path) -> Path:
     (work / "made.run").rename(runfile)
     shutil.rmtree(work)
     return runfile
+
+
+def pinned_build(work: Path) -> list[str | Path]:
+    """The command that builds the stand-in. A site table pins it, as the real runfile is pinned."""
+    runfile = full_size_runfile(work)
+    table: list[str | Path] = ["--meta", work / "standin-meta"]
+    if not (work / "standin-meta/cuda").exists():
+        (work / "standin-meta").mkdir(exist_ok=True)
+        release = ["--sdk", "cuda-11.8.0", "--platform", "linux-64", "--repin"]
+        nowhere = f"http://127.0.0.1:9/{runfile.name}"
+        _run(*SDKPACK, "catalog", runfile, *release, "--url", nowhere, *table)
+    return [
+        *(*SDKPACK, "--sdk", "cu118", "--components", "all", "--without", "cudnn", *table),
+        *("--installer", runfile, "--jobs", str(CORES), "--cache", work / "cache"),
+    ]
