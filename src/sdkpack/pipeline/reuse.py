@@ -28,6 +28,7 @@ from sdkpack.shipped import shipped_files
 from sdkpack.stages.emit import emitters_for
 from sdkpack.stages.emit.commit import index_packages
 from sdkpack.stages.emit.conda.emitter import CondaEmitter
+from sdkpack.stages.emit.squashfs import SQUASHFS, find_mksquashfs
 from sdkpack.stages.fetch.channel_index import as_last_pinned
 from sdkpack.stages.layout.input_files import InputListing
 from sdkpack.stages.layout.router import Router
@@ -48,7 +49,8 @@ def build_identity(plan: Plan, out: Path, cache: Cache) -> str:
     blobs = tuple(_as_cached(blob, cache) for blob in plan.lock.blobs)
     resolved = replace(plan, lock=msgspec.structs.replace(plan.lock, blobs=blobs))
     signers = [hash_file(path) if path else "" for path in (plan.sign, plan.vendor_ca)]
-    return f"build {builder_identity()} {resolved.key} {signers} {out} {plan.folders}"
+    mksquashfs = find_mksquashfs().version if SQUASHFS in plan.formats else ""
+    return f"build {builder_identity()} {resolved.key} {signers} {out} {plan.folders} {mksquashfs}"
 
 
 def _as_cached(blob: Blob, cache: Cache) -> Blob:
