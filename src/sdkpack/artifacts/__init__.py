@@ -9,8 +9,10 @@ from sdkpack.artifacts.bundles import BundleReader
 from sdkpack.artifacts.channels import ChannelReader, PackageReader, is_channel, is_conda_package
 from sdkpack.artifacts.documents import LockReader, ManifestReader, is_manifest, starts_like_json
 from sdkpack.artifacts.reader import ArtifactReader, existing
+from sdkpack.artifacts.squashfs import SquashfsReader
 from sdkpack.artifacts.trees import PrefixReader, TreeReader
 from sdkpack.images.archive import is_image
+from sdkpack.images.squashfs import is_squashfs
 from sdkpack.installer.survey import is_prefix
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle
@@ -28,6 +30,8 @@ def _reader(path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> Artifact
         return PrefixReader(path)
     if path.is_dir():
         return ChannelReader(path) if is_channel(path) else TreeReader(path)
+    if is_squashfs(path):
+        return SquashfsReader(path)
     if is_bundle(path):
         return BundleReader(path, volumes, cleanup)
     if is_windows_bundle(path):

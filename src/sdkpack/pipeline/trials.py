@@ -11,14 +11,16 @@ from sdkpack.archives import members_of
 from sdkpack.artifacts import open_artifact
 from sdkpack.artifacts.archives import ArchiveReader, ImageReader
 from sdkpack.artifacts.bundles import BundleReader
+from sdkpack.artifacts.squashfs import SquashfsReader
 from sdkpack.artifacts.trees import TreeReader
 from sdkpack.base.errors import errors_about
 from sdkpack.base.host import host_platform
 from sdkpack.base.workspace import workspace
 from sdkpack.images.engine import Container, ContainerOptions, Engine, Mount
+from sdkpack.images.squashfs import is_squashfs
 from sdkpack.installer.install import install
 from sdkpack.installer.runtimes import unpack_runtime
-from sdkpack.model import Manifest, UsageError
+from sdkpack.model import Manifest, Members, UsageError
 from sdkpack.node.check import check
 from sdkpack.node.findings import Finding, Findings
 from sdkpack.pipeline.runtime import prepare_runtime
@@ -98,8 +100,11 @@ def _mounted(path: Path, site: Site) -> Iterator[_Mounted]:
             mounts = [Mount(file, f"/sdkpack/{file.name}") for file in artifact.bundle.volume_paths]
             yield _Mounted(artifact.manifest, mounts, bundle=mounts[0].target)
             return
-        if not isinstance(artifact, TreeReader | ArchiveReader):
-            raise UsageError(f"{path} is a {artifact.kind}", "Name a bundle, a tarball or a tree.")
+        if not isinstance(artifact, TreeReader | ArchiveReader | SquashfsReader):
+            raise UsageError(
+                f"{path} is a {artifact.kind}",
+                "Name a bundle, a tarball, a squashfs image or a tree.",
+            )
     with workspace(site.cache.scratch) as work:
         root = (
             find_tree(path) if isinstance(artifact, TreeReader) else _unpacked(path, work / "tree")
@@ -113,17 +118,26 @@ def _mounted(path: Path, site: Site) -> Iterator[_Mounted]:
 
 
 def _unpacked(archive: Path, folder: Path) -> Path:
-    writer = TreeWriter(folder)
-    with errors_about(archive):
-        with members_of(archive) as members:
-            for member in members:
-                if member.kind == "link":
-                    writer.link(member.path, member.target)
-                elif member.kind == "file":
-                    with writer.file(member.path, member.mode, member.size) as stream:
-                        stream.writelines(member.content)
-        writer.finish()
+    if is_squashfs(archive):
+        image = SquashfsReader(archive)
+        image.manifest_bytes()  # refuses somebody else's image before it is unpacked
+        with errors_about(archive), image.members() as members:
+            _write_tree(members, folder)
+        return find_tree(folder)
+    with errors_about(archive), members_of(archive) as members:
+        _write_tree(members, folder)
         return find_tree(next(folder.iterdir(), folder))
+
+
+def _write_tree(members: Members, folder: Path) -> None:
+    writer = TreeWriter(folder)
+    for member in members:
+        if member.kind == "link":
+            writer.link(member.path, member.target)
+        elif member.kind == "file":
+            with writer.file(member.path, member.mode, member.size) as stream:
+                stream.writelines(member.content)
+    writer.finish()
 
 
 def check_build(build: Build) -> Findings:
@@ -132,7 +146,7 @@ def check_build(build: Build) -> Findings:
     if "tree" in made:
         return check(made["tree"])
     with workspace(build.lock_path.parent) as work:
-        if archive := made.get("tar") or made.get("zip"):
+        if archive := made.get("tar") or made.get("zip") or made.get("squashfs"):
             return check(_unpacked(archive, work / "tree"))
         if "conda" in made and not build.lock.repack:
             packages = [item.path for item in build.artifacts if item.format == "conda"]
