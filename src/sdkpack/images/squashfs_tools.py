@@ -105,15 +105,21 @@ def find_tool(name: str, needed_for: str, way_round: str) -> SquashfsTool:
         raise UnusableToolError(f"{needed_for} needs {name}, which is not on PATH", hint)
     path = os.path.abspath(found)
     said = _ask_version(path)
-    version = re.search(r"squashfs version (\d+(?:\.\d+)+)", said)
+    version = version_in(said)
     if not version:
         why = printable(said)[:200] or "it tells no version"
         raise UnusableToolError(f"{needed_for} needs {name}, and {path} does not work: {why}", hint)
-    if version_key(version[1]) < version_key(OLDEST_VERSION):
+    if version_key(version) < version_key(OLDEST_VERSION):
         raise UnusableToolError(
-            f"{needed_for} needs {name} {OLDEST_VERSION} or newer, and {path} is {version[1]}", hint
+            f"{needed_for} needs {name} {OLDEST_VERSION} or newer, and {path} is {version}", hint
         )
-    return SquashfsTool(path, version[1])
+    return SquashfsTool(path, version)
+
+
+def version_in(said: str) -> str:
+    """From what `-version` prints. Empty if it names none."""
+    match = re.search(r"squashfs version (\d+(?:\.\d+)+)", said)
+    return match[1] if match else ""
 
 
 def _ask_version(path: str) -> str:
