@@ -8,6 +8,7 @@ import pytest
 from support.acme import USUAL, Release, describe
 from support.bundles import snapshot
 from support.programs import run, unavailable
+from support.squashfs import need_tools
 
 
 @contextmanager
@@ -56,8 +57,12 @@ def test_the_copy_loses_what_was_not_synced(disk):
     assert not disk.survives_a_power_cut()
 
 
-@pytest.mark.parametrize("format_name", ["conda", "tar", "zip", "tree", "recipe", "bundle"])
+@pytest.mark.parametrize(
+    "format_name", ["conda", "tar", "zip", "tree", "recipe", "bundle", "squashfs"]
+)
 def test_builds(bundler, disk, format_name):
+    if format_name == "squashfs":
+        need_tools()
     arguments = describe(bundler, "1.0.0", USUAL)
     bundler(*arguments, "--format", format_name, "--out", disk.folder / "new/out")
     assert len(shown(disk.folder)) > 1 and disk.survives_a_power_cut()
