@@ -57,5 +57,8 @@ def test_apptainer_binds_the_image(shared_real, tmp_path):
     script = ". /opt/cuda/activate.sh && cd /work && nvcc kernel.cu -o kernel && ./kernel"
     binds = ("--bind", f"{image}:/opt/cuda:image-src=/", "--bind", f"{project}:/work")
     env = {"PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(tmp_path)}
-    done = run(programs / "apptainer", "exec", *binds, container, "sh", "-c", script, env=env)
+    # In a user namespace, as an install without setuid runs for an ordinary user.
+    done = run(
+        programs / "apptainer", "exec", "--userns", *binds, container, "sh", "-c", script, env=env
+    )
     assert done.stdout == "compiled by 13.0\n"
