@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import cann, standins, windows
 from support.programs import REPOSITORY, need, run, unavailable
+from support.squashfs import need_tools
 
 DOCS = REPOSITORY / "docs"
 
@@ -106,6 +107,9 @@ def test_the_data_diode_guide_runs_no_volume_unless_all_are_signed(tmp_path, sig
 def test_an_hpc_centre_with_lmod(walk, cli, tmp_path):
     if not (init := Path(need("conda")).parent.parent / "lmod/lmod/init/bash").exists():
         unavailable("lmod is not installed")
+    need_tools()
+    need("squashfuse")
+    need("fusermount")
     for release in ("11.8.0", "12.8.1"):
         walk.pin_cuda(release, cudnn_of(cli, "--sdk", f"cuda-{release}"))
     said = walk("hpc", '. "$LMOD_INIT"', APPS=f"{tmp_path}/apps", LMOD_INIT=str(init))

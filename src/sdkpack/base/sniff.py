@@ -18,6 +18,7 @@ _SIGNS = (
     (rb"BZh[1-9]", "bzip2 data"),
     (rb"PK\x03\x04", "a zip archive"),
     (rb"7z\xbc\xaf", "a 7z archive"),
+    (rb"hsqs", "a squashfs image"),
     (rb"!<arch>\ndebian", "a Debian package"),
     (rb"\xed\xab\xee\xdb", "an RPM package"),
     (rb"\x7fELF", "a Linux program or library"),

@@ -118,6 +118,8 @@ def _say_next_steps(build: api.Build) -> None:
         say(f"On a bare host: extract {made[BUNDLE].name}, then run install.ps1 -Prefix DIR")
     elif BUNDLE in made:
         say(f"On a bare host: sh {shlex.quote(made[BUNDLE].name)} --prefix DIR")
+    if "squashfs" in made:
+        say(f"Mount it: squashfuse {shlex.quote(made['squashfs'].name)} DIR; . DIR/activate.sh")
     if "recipe" in made:
         say(f"Build it: conda-build --no-anaconda-upload {shlex.quote(_shown(made['recipe']))}")
 

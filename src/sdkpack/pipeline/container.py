@@ -15,14 +15,16 @@ from typing import Any
 import sdkpack
 from sdkpack.base.errors import IntegrityError, UsageError
 from sdkpack.base.host import host_platform
-from sdkpack.base.text import last_line, redact
+from sdkpack.base.text import last_line, redact, words
 from sdkpack.base.versions import version_key
 from sdkpack.base.workspace import workspace
 from sdkpack.images.engine import Container, ContainerOptions, Engine, Mount
+from sdkpack.images.squashfs_tools import OLDEST_VERSION, version_in
 from sdkpack.model import Request, SdkpackError
 from sdkpack.pipeline.build import fetch
 from sdkpack.pipeline.site import Site
 from sdkpack.shipped import shipped_files
+from sdkpack.stages.emit.squashfs import SQUASHFS
 from sdkpack.tree.node_rules import NodeRules
 
 _ASK = """
@@ -45,6 +47,8 @@ def build_in_image(
 ) -> dict[str, Any]:
     engine = Engine(site.settings)
     engine.platform_of(image, host_platform())
+    if SQUASHFS in words(request.formats):
+        _require_mksquashfs(engine, image)
     folders = {"out": Path(request.out).absolute(), "cache": site.cache.root.absolute()}
     named = {"sign": request.sign, "vendor-ca": request.vendor_ca, "base-image": request.base_image}
     files = {option: Path(path).absolute() for option, path in named.items() if path}
@@ -105,17 +109,30 @@ def _result(path: Path, status: int) -> dict[str, Any]:
     return result
 
 
+def _answer(engine: Engine, image: str, command: list[str]) -> str:
+    with tempfile.TemporaryFile() as answer:
+        engine.run(Container(image, command), ContainerOptions(), answer)
+        answer.seek(0)
+        return answer.read().decode(errors="replace")
+
+
+def _require_mksquashfs(engine: Engine, image: str) -> None:
+    version = version_in(_answer(engine, image, ["sh", "-c", "mksquashfs -version 2>&1"]))
+    if version_key(version) < version_key(OLDEST_VERSION):
+        raise SdkpackError(
+            f"--format squashfs needs mksquashfs {OLDEST_VERSION} or newer, which {image} lacks",
+            "Name an image that has squashfs-tools, or leave out that format.",
+        )
+
+
 def _python_of(engine: Engine, image: str) -> tuple[str, str, str]:
     """Its version, machine and glibc."""
-    with tempfile.TemporaryFile() as answer:
-        engine.run(Container(image, ["python3", "-c", _ASK]), ContainerOptions(), answer)
-        answer.seek(0)
-        words = answer.read().decode(errors="replace").split()
-    if len(words) != 4 or version_key(words[0]) < (3, 11):
+    said = _answer(engine, image, ["python3", "-c", _ASK]).split()
+    if len(said) != 4 or version_key(said[0]) < (3, 11):
         raise SdkpackError(
             f"{image} has no python3 of 3.11 or newer on glibc", "Name another image."
         )
-    return words[0], words[1], words[3]
+    return said[0], said[1], said[3]
 
 
 def _requirements(version: str) -> list[str]:

@@ -15,6 +15,7 @@ from support import daemons, hosts, roots, standins
 from support.bundles import Made, flip, snapshot
 from support.programs import as_user, run
 from support.servers import basic
+from support.squashfs import need_tools
 from support.standins import TARGET
 
 from sdkpack.images.archive import read_image
@@ -159,6 +160,20 @@ def test_a_good_artifact_passes_and_a_broken_one_fails(bundler, good, podman):
     assert "libresolv.so.2 is not found" in done.stderr
     assert json.loads(done.stdout)["trials"] == [{"image": BASE, "status": 1}]
     assert podman("ps", "-aq") == ""
+
+
+@pytest.mark.slow
+def test_a_squashfs_image_is_tried(bundler, good):
+    need_tools()
+    made = bundler.json(*good.arguments, "--format", "squashfs")["artifacts"]
+    (image,) = (item["path"] for item in made if item["format"] == "squashfs")
+    assert bundler("test", image, "--image", BASE).stdout == f"passed  {BASE}\n"
+
+
+def test_a_container_without_mksquashfs_is_named_before_any_download(cli, vendor, podman):
+    options = ("--sdk", "cu118", "--format", "squashfs", "--container", BASE)
+    assert "needs mksquashfs" in cli.refuses(1, *options, env=podman.env)
+    assert not vendor.server.requests
 
 
 def test_a_command_variables_and_a_shell(bundler, good):
