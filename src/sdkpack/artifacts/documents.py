@@ -35,7 +35,11 @@ def is_manifest(path: Path) -> bool:
 
 def read_manifest_bytes(path: Path) -> bytes:
     """As it was written, even if it has been through a mail program or an editor since."""
-    return decode(read_limited(path, MAX_MANIFEST_BYTES), path).rstrip().encode() + b"\n"
+    content = read_limited(path, MAX_MANIFEST_BYTES)
+    is_ascii = content.isascii() and json.detect_encoding(content) == "utf-8"
+    if is_ascii and content.endswith(b"}\n") and b"\r" not in content:
+        return content  # decoding would hold it three times, and change nothing
+    return decode(content, path).rstrip().encode() + b"\n"
 
 
 def needs_of_lock(lock: Lock) -> HostNeeds:

@@ -12,7 +12,7 @@ from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.paths import folders_of
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer.record import Generation
-from sdkpack.tree.manifest import MANIFEST_NAME, Entry, parse_manifest
+from sdkpack.tree.manifest import MANIFEST_NAME, Entry, load_manifest
 from sdkpack.tree.verify import is_unchanged
 
 # A tree's manifest takes this name before the first file goes, so nothing mistakes it for whole.
@@ -84,7 +84,8 @@ def remove_tree(tree: Path, generation: Generation, twins: Iterable[Path]) -> No
         sync_folder(tree)
     found = (manifest_file(folder, generation) for folder in (tree, *twins))
     if path := next(filter(None, found), None):
-        remove_unchanged(tree, parse_manifest(path.read_bytes(), path).files, REMOVING_NAME)
+        manifest = load_manifest(lambda: path.open("rb"), path)
+        remove_unchanged(tree, manifest.files, REMOVING_NAME)
     else:
         remove_if_empty(tree)
 

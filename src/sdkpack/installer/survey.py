@@ -18,7 +18,7 @@ from sdkpack.installer.record import (
 )
 from sdkpack.installer.removal import REMOVING_NAME
 from sdkpack.installer.runtimes import release_of, runtimes_in
-from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, parse_manifest
+from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, keep_none, parse_manifest
 
 OWN_FOLDER = ".sdkpack"
 SIGNERS_NAME = "allowed_signers"
@@ -82,7 +82,7 @@ def _adopt_trees(root: Path, record: PrefixRecord) -> bool:
         path = tree / (REMOVING_NAME if os.path.lexists(tree / REMOVING_NAME) else MANIFEST_NAME)
         with suppress(SdkpackError):
             content = read_limited(path, MAX_MANIFEST_BYTES)
-            manifest = parse_manifest(content, path)
+            manifest = parse_manifest(content, path, keep_none)
             if record.sdk in ("", manifest.sdk):
                 record.sdk = manifest.sdk
                 found = Generation.of(number, manifest, content)

@@ -4,16 +4,22 @@ import dataclasses
 import io
 import json
 import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any, Literal
 
-from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, some
+from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, check_format, some
 from sdkpack.base.paths import clean_path, folders_of, follow
 from sdkpack.base.records import from_plain
+from sdkpack.base.streams import Readable, read_chunks
 from sdkpack.base.text import parse_json, read_limited
+from sdkpack.tree import manifest_rows
 from sdkpack.tree.node_rules import NodeRules
 
 FORMAT = 1
@@ -24,6 +30,7 @@ FALLBACK_FACT = "fallback"  # the source that stood in for a vendor out of reach
 LACKS_FACT = "lacks"  # what a degraded build could not package of its own inputs
 VERSION_SUFFIX = "_version"  # of the fact that holds a component's own version
 MAX_MANIFEST_BYTES = 512 << 20
+_FAULTS = (KeyError, TypeError, ValueError, AttributeError, RecursionError, SdkpackError)
 
 # Names that are written into scripts and file names are confined to these, so they stay text.
 NAME_PATTERN = r"^[a-z0-9]+([_-][a-z0-9]+)*\Z"
@@ -53,7 +60,13 @@ class Entry:
         return Entry(*before, sha256, self.target, self.blob, self.member, self.edit)
 
 
-_ENTRY_FIELDS = {item.name for item in dataclasses.fields(Entry)}
+_ENTRY_TYPES = {item.name: int if item.type is int else str for item in dataclasses.fields(Entry)}
+_REPEATED_FIELDS = ("component", "kind", "blob", "edit")
+_USUAL_MODES = {mode: mode for mode in (0o644, 0o755, 0o777)}
+
+# Gives what a manifest is to hold in place of a file: that file, another Entry, or nothing.
+# It may be asked twice about a file.
+Keep = Callable[[Entry], Entry | None]
 
 
 @dataclass(frozen=True)
@@ -148,10 +161,12 @@ class Manifest:
         del head["files"]
         opening = json.dumps({"format": FORMAT, **head}, indent=1, sort_keys=True)[:-2]
         text = io.BytesIO()  # joining the rows would hold them three times
-        text.write(f'{opening},\n "files": [\n'.encode())
+        text.write(opening.encode() + manifest_rows.FILES_OPENING)
         for number, entry in enumerate(self.files):
-            text.write(((",\n" if number else "") + _row(entry)).encode())
-        text.write(b"\n ]\n}\n")
+            if number:
+                text.write(manifest_rows.ROW_SEPARATOR)
+            text.write(_row(entry).encode())
+        text.write(manifest_rows.FILES_CLOSING)
         return text.getvalue()
 
 
@@ -167,57 +182,138 @@ def _row(entry: Entry) -> str:
     return row + "}"
 
 
-def parse_manifest(content: bytes, origin: object) -> Manifest:
+def parse_manifest(content: bytes, origin: object, keep: Keep | None = None) -> Manifest:
+    """Every file is checked. The result has them all, unless `keep` chooses."""
+    with suppress(*_FAULTS):
+        return _from_pieces(io.BytesIO(content), keep)
+    return _from_whole(content, origin, keep)
+
+
+def load_manifest(
+    reopen: Callable[[], AbstractContextManager[Readable]], origin: object, keep: Keep | None = None
+) -> Manifest:
+    """The same from a stream, which is opened a second time if its layout is not sdkpack's."""
+    with suppress(*_FAULTS), reopen() as stream:
+        return _from_pieces(stream, keep)
+    with reopen() as stream:
+        return _from_whole(b"".join(read_chunks(stream, MAX_MANIFEST_BYTES)), origin, keep)
+
+
+def read_manifest(root: Path, keep: Keep | None = None) -> Manifest:
+    return read_manifest_file(root / MANIFEST_NAME, keep)
+
+
+def read_manifest_file(path: Path, keep: Keep | None = None) -> Manifest:
+    with suppress(OSError, *_FAULTS):
+        if _can_be_read_twice(path):
+            with path.open("rb") as stream:
+                return _from_pieces(stream, keep)
+    return _from_whole(read_limited(path, MAX_MANIFEST_BYTES), path, keep)
+
+
+def read_manifest_head(root: Path) -> Manifest:
+    """The tree's manifest with no files, in a time that does not grow with their number.
+
+    So damage among the rows may go unseen.
+    """
+    path = root / MANIFEST_NAME
+    with suppress(OSError, *_FAULTS):
+        if _can_be_read_twice(path):
+            with path.open("rb") as stream:
+                head, _ = manifest_rows.split_head(_pieces(stream))
+                manifest_rows.require_last_row(stream)
+                return _from_head(head)
+    return read_manifest(root, keep_none)
+
+
+def keep_none(_: Entry) -> None:
+    """For a reader that wants the files checked, but has no use for them."""
+
+
+def _can_be_read_twice(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size <= MAX_MANIFEST_BYTES
+
+
+def _pieces(stream: Readable) -> Iterator[bytes]:
+    for _ in range(MAX_MANIFEST_BYTES // manifest_rows.PIECE_BYTES):
+        piece = stream.read(manifest_rows.PIECE_BYTES)
+        if not piece:
+            return
+        yield piece
+
+
+def _from_pieces(stream: Readable, keep: Keep | None) -> Manifest:
+    pieces = _pieces(stream)
+    head, first_rows = manifest_rows.split_head(pieces)
+    manifest = _from_head(head)
+    rows = manifest_rows.rows_in(chain([first_rows], pieces))
+    return dataclasses.replace(manifest, files=_checked_files(rows, keep))
+
+
+def _from_whole(content: bytes, origin: object, keep: Keep | None) -> Manifest:
+    """Any layout and encoding. Every error that a user sees comes from here."""
     try:
         document = parse_json(content, FORMAT, origin)
     except UsageError as error:
         raise IntegrityError(error.message, error.hint) from error
     try:
-        manifest = _from_document(document)
-        _check(manifest)
-    except (KeyError, TypeError, ValueError, AttributeError, SdkpackError) as error:
+        manifest = _from_head(document)
+        return dataclasses.replace(manifest, files=_checked_files(document["files"], keep))
+    except _FAULTS as error:
         raise IntegrityError(f"{origin} is damaged: {error}", "Copy it again.") from error
-    return manifest
 
 
-def read_manifest(root: Path) -> Manifest:
-    path = root / MANIFEST_NAME
-    return parse_manifest(read_limited(path, MAX_MANIFEST_BYTES), path)
-
-
-def _from_document(document: dict[str, Any]) -> Manifest:
-    head = {key: value for key, value in document.items() if key != "format"}
+def _from_head(head: dict[str, Any]) -> Manifest:
+    check_format(head.get("format"), FORMAT, MANIFEST_NAME)
     manifest = from_plain(Manifest, head | {"files": []}, skip_unknown=True)
-    return dataclasses.replace(manifest, files=[_entry(item) for item in document["files"]])
-
-
-def _entry(item: dict[str, Any]) -> Entry:
-    """Checked here, because from_plain is too slow for a row per file."""
-    if not item.keys() <= _ENTRY_FIELDS:
-        item = {name: value for name, value in item.items() if name in _ENTRY_FIELDS}
-    for name, value in item.items():
-        if type(value) is not (int if name in ("mode", "size") else str):
-            raise ValueError(f"the {name} of a file cannot be {type(value).__name__}")
-    return Entry(**item)
-
-
-def _check(manifest: Manifest) -> None:
     names = (manifest.sdk, manifest.platform, manifest.source)
     if not all(re.match(NAME_PATTERN, name) for name in names):
         raise ValueError("its SDK, platform or source is not a plain name")
     if not re.match(VERSION_PATTERN, manifest.version):
         raise ValueError(f"{manifest.version!r} is not a version")
-    if len(manifest.by_path) != len(manifest.files):
-        raise ValueError("it lists a path twice")
-    for entry in manifest.files:
-        if not entry.path or clean_path(entry.path) != entry.path:
-            raise ValueError(f"{entry.path!r} is not a plain path")
-        if entry.kind not in ("file", "link") or entry.mode < 0 or entry.size < 0:
-            raise ValueError(f"{entry.path} has an impossible kind, mode or size")
-    if both := folders_of(manifest.by_path) & manifest.by_path.keys():
+    return manifest
+
+
+def _checked_files(rows: Iterable[Any], keep: Keep | None) -> list[Entry]:
+    files = []
+    paths: dict[str, None] = {}  # half the room of a set
+    links = {}
+    for row in rows:
+        entry = _entry(row)
+        if entry.path in paths:
+            raise ValueError("it lists a path twice")
+        paths[entry.path] = None
+        if entry.kind == "link":
+            links[entry.path] = entry.target
+        kept = keep(entry) if keep else entry
+        if kept is not None:
+            files.append(kept)
+    if both := [folder for folder in folders_of(paths) if folder in paths]:
         raise ValueError(f"a path lies below a file or a link, {min(both)}")
-    for link in manifest.links:
-        follow(link, manifest.links)
+    for link in links:
+        follow(link, links)
+    return files
+
+
+def _entry(row: dict[str, Any]) -> Entry:
+    """Checked here, because from_plain is too slow for a row per file."""
+    if not row.keys() <= _ENTRY_TYPES.keys():
+        row = {name: value for name, value in row.items() if name in _ENTRY_TYPES}
+    for name, value in row.items():
+        if type(value) is not _ENTRY_TYPES[name]:
+            raise ValueError(f"the {name} of a file cannot be {type(value).__name__}")
+    # The decoder makes a new object of each value, however often it has seen it.
+    for name in _REPEATED_FIELDS:
+        if name in row:
+            row[name] = sys.intern(row[name])
+    if "mode" in row:
+        row["mode"] = _USUAL_MODES.get(row["mode"], row["mode"])
+    entry = Entry(**row)
+    if not entry.path or clean_path(entry.path) != entry.path:
+        raise ValueError(f"{entry.path!r} is not a plain path")
+    if entry.kind not in ("file", "link") or entry.mode < 0 or entry.size < 0:
+        raise ValueError(f"{entry.path} has an impossible kind, mode or size")
+    return entry
 
 
 def conda_folder(sdk: str) -> str:

@@ -11,7 +11,7 @@ from sdkpack.tree.activation.posix import Posix
 from sdkpack.tree.activation.powershell import PowerShell
 from sdkpack.tree.activation.shell import Shell
 from sdkpack.tree.activation.variables import activated, usable_root
-from sdkpack.tree.manifest import find_tree, read_manifest
+from sdkpack.tree.manifest import find_tree, read_manifest_head
 
 SHELLS: dict[str, type[Shell]] = {"sh": Posix, "csh": Csh, "fish": Fish, "powershell": PowerShell}
 _OTHER_NAMES = {"bash": "sh", "zsh": "sh", "dash": "sh", "tcsh": "csh", "pwsh": "powershell"}
@@ -27,7 +27,7 @@ def shell_named(name: str) -> type[Shell]:
 def activation_script(path: Path | str, deactivate: bool = False, shell: str = "sh") -> str:
     """Code that activates the tree at `path`, or undoes that, for sh, csh, fish or powershell."""
     root = find_tree(Path(path))
-    manifest = read_manifest(root)
+    manifest = read_manifest_head(root)
     if is_windows(manifest.platform):
         raise UsageError(f"{root} is a tree for Windows", "Use its activate.bat or activate.ps1.")
     writer = shell_named(shell)(manifest.sdk, manifest.environment)
@@ -39,4 +39,4 @@ def activation_script(path: Path | str, deactivate: bool = False, shell: str = "
 def environment(path: Path | str) -> dict[str, str]:
     """This process's environment with the tree at `path` activated, for a child process."""
     root = find_tree(Path(path))
-    return activated(read_manifest(root).environment, root, os.environ)
+    return activated(read_manifest_head(root).environment, root, os.environ)
