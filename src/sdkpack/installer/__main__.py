@@ -9,7 +9,9 @@ for number, folder in enumerate(sys.path):
         sys.path[number] = f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}"
 
 try:
-    from sdkpack.node.sdkctl import main
+    from sdkpack.node.sdkctl import load
+
+    main = load(sys.argv[1:])
 except UnicodeError:
     sys.exit(f"error: {sys.prefix!a} is not UTF-8\n  Rename the folder, or mount /proc.")
 except Exception as error:
@@ -21,4 +23,4 @@ except Exception as error:
     )
     sys.exit(3)
 
-sys.exit(main(sys.argv[1:]))
+sys.exit(main())

@@ -5,27 +5,47 @@ python -m sdkpack.installer prefix DIR COMMAND [OPTIONS]
 """
 
 import argparse
+from collections.abc import Callable
 from importlib import import_module
+from types import ModuleType
 
 from sdkpack.base.console import Parser, add_common_options, run_guarded
-from sdkpack.installer.commands import install_command
 from sdkpack.installer.options import PREFIX_COMMANDS, add_prefix_arguments, add_repair
 from sdkpack.node.options import NODE_COMMANDS, add_node_arguments
 from sdkpack.tree.options import add_tree_arguments
 
 _VERIFY_COMMAND = {"verify": "name each changed, missing or extra file"}
-_TREE_COMMANDS = {
-    "explain": "where a file came from",
+_TREE_COMMANDS = {"explain": "where a file came from"}
+_ACTIVATION_COMMANDS = {
     "env": "print the activation, as shell code",
     "run": "run one command activated",
 }
-_COMMANDS = PREFIX_COMMANDS | _VERIFY_COMMAND | _TREE_COMMANDS | NODE_COMMANDS
+_COMMANDS = (
+    PREFIX_COMMANDS | _VERIFY_COMMAND | _TREE_COMMANDS | _ACTIVATION_COMMANDS | NODE_COMMANDS
+)
 
 
-def main(arguments: list[str]) -> int:
+def load(arguments: list[str]) -> Callable[[], int]:
+    """Imports the code of this one command, so that a damaged runtime shows before it starts."""
     front_end, path, *rest = arguments
     run = {"bundle": _run_bundle, "prefix": _run_sdkctl}[front_end]
-    return run_guarded(lambda: run(path, rest), rest)
+    _module_of(rest[0] if front_end == "prefix" and rest else "install")
+    return lambda: run_guarded(lambda: run(path, rest), rest)
+
+
+def _module_of(command: str) -> ModuleType:
+    if command in NODE_COMMANDS:
+        return import_module("sdkpack.node.commands")
+    if command in _TREE_COMMANDS:
+        return import_module("sdkpack.tree.commands")
+    if command in _ACTIVATION_COMMANDS:
+        return import_module("sdkpack.tree.activation.commands")
+    return import_module("sdkpack.installer.commands")
+
+
+def _run(command: str, options: argparse.Namespace) -> int:
+    status: int = getattr(_module_of(command), f"{command}_command")(options)
+    return status
 
 
 def _run_bundle(file: str, arguments: list[str]) -> int:
@@ -35,22 +55,14 @@ def _run_bundle(file: str, arguments: list[str]) -> int:
     parser.add_argument("--prefix")
     parser.add_argument("--verify", action="store_true")
     parser.add_argument("--repair", action="store_true")
-    return install_command(parser.parse_args([*arguments, "--", file]))
+    return _run("install", parser.parse_args([*arguments, "--", file]))
 
 
 def _run_sdkctl(prefix: str, arguments: list[str]) -> int:
     options = _sdkctl_parser().parse_args(arguments)
     options.prefix = getattr(options, "prefix", None) or prefix
     options.path = prefix
-    # Imported only now, so that a rollback does not wait for the benchmarks' code.
-    if options.command in NODE_COMMANDS:
-        module = import_module("sdkpack.node.commands")
-    elif options.command in _TREE_COMMANDS:
-        module = import_module("sdkpack.tree.commands")
-    else:
-        module = import_module("sdkpack.installer.commands")
-    status: int = getattr(module, f"{options.command}_command")(options)
-    return status
+    return _run(options.command, options)
 
 
 def _sdkctl_parser() -> Parser:

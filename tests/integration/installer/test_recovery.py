@@ -250,6 +250,7 @@ HARM = {
     "no Python": lambda root: next(root.glob(".sdkpack/runtime-*/bin/python")).unlink(),
     "Python is no program": lambda root: next(root.glob(".sdkpack/*/bin/python")).chmod(0o644),
     "a cut module": lambda root: os.truncate(next(root.glob(".sdkpack/*/lib/*/argparse.pyc")), 99),
+    "no command": lambda root: next(root.glob(".sdkpack/*/lib/*/*/*/lifecycle.py")).unlink(),
     "a cut Python": lambda root: os.truncate(next(root.glob(".sdkpack/*/bin/python")), 100_000),
     "no library": lambda root: shutil.rmtree(next(root.glob(".sdkpack/*/lib/python3*"))),
     "no runtime": lambda root: shutil.rmtree(next(root.glob(".sdkpack/runtime-*"))),
