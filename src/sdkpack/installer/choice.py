@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sdkpack.base.errors import UsageError, suggest
@@ -10,7 +10,7 @@ from sdkpack.base.paths import folders_of, follow
 from sdkpack.base.text import words
 from sdkpack.installer.bundle import Bundle
 from sdkpack.installer.record import Generation
-from sdkpack.tree.manifest import Manifest
+from sdkpack.tree.manifest import Entry, Manifest
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,7 @@ def narrowed(manifest: Manifest, names: Sequence[str]) -> Manifest:
             )
         chosen += [need for need in parts[name].needs if need not in chosen]
     entries = [entry for entry in manifest.files if entry.component in chosen]
-    paths = {entry.path for entry in entries}
-    present = paths | folders_of(paths) | {""}
-    files = [entry for entry in entries if follow(entry.path, manifest.links) in present]
+    files = _without_loose_links(entries, manifest.links)
     blobs = {entry.blob for entry in files}
     return dataclasses.replace(
         manifest,
@@ -72,3 +70,11 @@ def narrowed(manifest: Manifest, names: Sequence[str]) -> Manifest:
         components=[part for part in manifest.components if part.name in chosen],
         files=files,
     )
+
+
+def _without_loose_links(entries: list[Entry], links: Mapping[str, str]) -> list[Entry]:
+    """Leaves out each link that leads to none of these files and none of their folders."""
+    ends = {entry.path: follow(entry.path, links) for entry in entries if entry.kind == "link"}
+    absent = set(ends.values()) - folders_of(entry.path for entry in entries) - {""}
+    absent.difference_update(entry.path for entry in entries)
+    return [entry for entry in entries if entry.kind == "file" or ends[entry.path] not in absent]

@@ -14,7 +14,7 @@ from sdkpack.base.threads import in_parallel
 from sdkpack.tree.manifest import LICENSE_FOLDER, MANIFEST_NAME, Entry, Manifest
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, order=True, slots=True)
 class Problem:
     path: str
     state: Literal["changed", "missing", "extra"]
@@ -33,7 +33,7 @@ class Verdict:
         return not self.problems
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FileState:
     """What stands at a path."""
 
