@@ -1,6 +1,7 @@
 """Archives: a tree's tarball or zip, a Windows bundle, an image, and any vendor's file."""
 
 import dataclasses
+import io
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -29,13 +30,19 @@ from sdkpack.model import Lock, Member, Members, SdkpackError, Upload, UsageErro
 from sdkpack.model.lock import parse_lock
 from sdkpack.node.facts import HostNeeds
 from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, parse_manifest
-from sdkpack.tree.verify import FileState, Verdict, compare
+from sdkpack.tree.verify import FileState, Verdict, compare_with_manifest
 
 _TREE_SUFFIXES = (".tar.zst", ".tar.gz", ".zip")
 
 
 def _is_manifest(member: Member) -> bool:
     return member.path.partition("/")[2] == MANIFEST_NAME and member.size <= MAX_MANIFEST_BYTES
+
+
+def _content_of(member: Member) -> bytes:
+    content = io.BytesIO()  # joining the chunks would hold them twice
+    content.writelines(member.content)
+    return content.getvalue()
 
 
 class ArchiveListing:
@@ -80,8 +87,8 @@ class ArchiveReader(ArtifactReader):
         return ArchiveListing(self.path).inspection()
 
     def verify(self) -> Verdict:
-        _, files = self._tree
-        return compare(self.manifest.files, files)
+        manifest, files = self._tree
+        return compare_with_manifest(manifest, self.path, files)
 
     def manifest_bytes(self) -> bytes:
         manifest, _ = self._tree
@@ -109,7 +116,7 @@ class ArchiveReader(ArtifactReader):
         with errors_about(self.path), members_of(self.path) as members:
             for member in members:
                 if _is_manifest(member):
-                    manifest = b"".join(member.content)
+                    manifest = _content_of(member)
                     top = member.path.removesuffix(MANIFEST_NAME)
                 elif member.kind != "folder":
                     sha256 = hash_chunks(member.content)

@@ -11,7 +11,7 @@ from sdkpack.base.files import hash_file
 from sdkpack.base.folders import descend, has_access, walk
 from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.threads import in_parallel
-from sdkpack.tree.manifest import LICENSE_FOLDER, MANIFEST_NAME, Entry, Manifest
+from sdkpack.tree.manifest import LICENSE_FOLDER, MANIFEST_NAME, Entry, Manifest, parse_manifest
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -52,6 +52,20 @@ def compare(expected: Iterable[Entry], found: Mapping[str, FileState]) -> Verdic
         elif detail := difference(entry, found[path]):
             problems.append(Problem(path, "changed", detail))
     return Verdict(len(wanted), sorted(problems))
+
+
+def compare_with_manifest(
+    content: bytes, origin: object, found: Mapping[str, FileState]
+) -> Verdict:
+    """As `compare`, holding no more of the manifest than that needs."""
+
+    def keep(entry: Entry) -> Entry:
+        state = found.get(entry.path)
+        if state is None or state.sha256 != entry.sha256:
+            return entry
+        return Entry(entry.path, "", entry.kind, entry.mode, 0, state.sha256, entry.target)
+
+    return compare(parse_manifest(content, origin, keep).files, found)
 
 
 def difference(entry: Entry, found: FileState, has_modes: bool = True) -> str:
