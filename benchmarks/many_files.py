@@ -39,9 +39,13 @@ def makeself(folder: Path, archive: Path) -> None:
     shutil.rmtree(folder)
 
 
-def stand_in(work: Path, count: int) -> Path:
-    """Each file has a row of its own. Four in five are pieces of Python's own source."""
-    if (archive := work / f"cann-{count}.run").exists():
+def stand_in(work: Path, count: int, *, revised: bool = False) -> Path:
+    """Each file has a row of its own. Four in five are pieces of Python's own source.
+
+    In the `revised` one, every hundredth file has a further line.
+    """
+    archive = work / (f"cann-{count}-revised.run" if revised else f"cann-{count}.run")
+    if archive.exists():
         return archive
     chance, outer = random.Random(0), work / "cann-outer"
     library = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
@@ -51,14 +55,15 @@ def stand_in(work: Path, count: int) -> Path:
         names = [f"opp/p{part}/op{n // 50}/f{n}.py" for n in range(count // _PARTS)]
         if part == 0:
             names[: len(_REQUIRED)] = _REQUIRED
-        for name in names:
+        for number, name in enumerate(names):
             size = min(int(chance.lognormvariate(8.3, 1.3)), len(text))
             start = chance.randrange(len(text) - size + 1)
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             is_text = chance.random() < 0.8
-            (folder / name).write_bytes(
-                text[start : start + size] if is_text else chance.randbytes(size)
-            )
+            content = text[start : start + size] if is_text else chance.randbytes(size)
+            if revised and number % 100 == 0:
+                content += b"# revised\n"
+            (folder / name).write_bytes(content)
             rows.append(f"copy,{name},{name},440,NA\n")
         (folder / "filelist.csv").write_text("".join(rows))
         makeself(folder, outer / f"run_package/CANN-opp-{part}-linux.x86_64.run")
