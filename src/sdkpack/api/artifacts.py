@@ -14,7 +14,7 @@ from sdkpack.artifacts.reader import ArtifactReader, Inspection, existing
 from sdkpack.base.files import explain_full_disk
 from sdkpack.base.workspace import workspace
 from sdkpack.installer.bundle import open_bundle
-from sdkpack.model import Artifact, Reporter, UsageError, chunk_index
+from sdkpack.model import Artifact, Entry, Manifest, Reporter, UsageError, chunk_index
 from sdkpack.pipeline.rehearsal import identify, rehearse
 from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
@@ -111,7 +111,7 @@ def diff(
     with open_bundle(new) as target, open_base as base, workspace(output.parent) as work:
         if target.is_patch:
             raise UsageError(f"{new} is a patch", "NEW must be a whole bundle.")
-        old_build = _old_build(base, reporter)
+        old_build = _old_build(base, target.manifest, reporter)
         stem = output.name.removesuffix(".sh")
         with explain_full_disk(output.parent, sum(entry.size for entry in target.manifest.files)):
             staged = make_patch(old_build, target, stem, work, size)
@@ -123,13 +123,22 @@ def diff(
         return move_into_place(staged, output.parent, reporter)
 
 
-def _old_build(base: ArtifactReader, reporter: Reporter) -> OldBuild:
+def _old_build(base: ArtifactReader, new: Manifest, reporter: Reporter) -> OldBuild:
     """The best that there is: the bundle, else the chunk index, else the manifest alone."""
+    new_files = {entry.path: entry for entry in new.files}
+
+    def held_once(old: Entry) -> Entry:
+        same = new_files.get(old.path)
+        if same and (same.sha256, same.component) == (old.sha256, old.component):
+            return same
+        return dataclasses.replace(old, member="")
+
+    if isinstance(base, BundleReader) and not base.bundle.is_patch:
+        bundle = base.bundle
+        return OldBuild(bundle.read_manifest(held_once), bundle.manifest_sha256, bundle=bundle)
     content = base.manifest_bytes()
     sha256 = hashlib.sha256(content).hexdigest()
-    if isinstance(base, BundleReader) and not base.bundle.is_patch:
-        return OldBuild(base.bundle.manifest, sha256, bundle=base.bundle)
-    manifest = parse_manifest(content, base.path)
+    manifest = parse_manifest(content, base.path, held_once)
     index = chunk_index.find(base.path, sha256) if isinstance(base, ManifestReader) else None
     if index:
         reporter.note(f"Using the chunk index {index}; the patch needs sdkctl 0.2 or later")

@@ -18,6 +18,7 @@ from sdkpack.artifacts.reader import (
     manifest_facts,
     measured_upload,
 )
+from sdkpack.base.streams import joined
 from sdkpack.installer.bundle import Bundle, open_bundle, verify_bundle
 from sdkpack.model import Upload, UsageError, chunk_index
 from sdkpack.tree.packages import read_info
@@ -48,7 +49,7 @@ class BundleReader(ArtifactReader):
         return verify_bundle(self.bundle)
 
     def manifest_bytes(self) -> bytes:
-        return self.bundle.manifest_bytes
+        return joined(self.bundle.manifest_chunks())
 
     def uploads(self, options: UploadOptions) -> Uploads:
         if options.as_files or self.bundle.is_patch:

@@ -1,6 +1,7 @@
 """Bytes in chunks: reading, tapping and hashing them."""
 
 import hashlib
+import io
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -31,6 +32,13 @@ def read_span(path: Path, offset: int = 0, size: int | None = None) -> Iterator[
 def read_head(path: Path, size: int) -> bytes:
     """The file's first bytes; none if it is not a file."""
     return b"".join(read_span(path, 0, size)) if path.is_file() else b""
+
+
+def joined(chunks: Iterable[Chunk]) -> bytes:
+    """`bytes.join` would hold them twice."""
+    whole = io.BytesIO()
+    whole.writelines(chunks)
+    return whole.getvalue()
 
 
 def hash_chunks(chunks: Iterable[Chunk], algorithm: str = "sha256") -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sdkpack.base.errors import UsageError, check_format
+from sdkpack.base.streams import joined, read_chunks
 
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
@@ -22,7 +23,7 @@ _PATH_TOKEN = re.compile(r"/t/[^/\s]+/")  # how conda servers carry a token
 def read_limited(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as stream:
-            content = stream.read(limit + 1)
+            content = joined(read_chunks(stream, limit + 1))  # one read would reserve the limit
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
     if len(content) > limit:

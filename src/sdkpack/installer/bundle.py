@@ -20,7 +20,14 @@ from sdkpack.installer.packs import Packs
 from sdkpack.installer.payloads import Change, Changes, Packages, Payload
 from sdkpack.installer.signatures import Vet
 from sdkpack.installer.volumes import COPY_AGAIN, FORMAT, Volume, VolumeSet, Window
-from sdkpack.tree.manifest import MAX_MANIFEST_BYTES, Entry, Manifest, conda_folder, parse_manifest
+from sdkpack.tree.manifest import (
+    MAX_MANIFEST_BYTES,
+    Entry,
+    Keep,
+    Manifest,
+    conda_folder,
+    load_manifest,
+)
 from sdkpack.tree.verify import Verdict
 
 MANIFEST_MEMBER = "manifest.json.zst"
@@ -100,15 +107,26 @@ class Bundle:
                 f"{self.path} is altered: {some(bad, 3)} fails its hash", COPY_AGAIN
             )
 
+    def _open_manifest(self) -> zstd.ZstdFile:
+        return zstd.ZstdFile(io.BytesIO(b"".join(self.checked_chunks(MANIFEST_MEMBER))))
+
+    def manifest_chunks(self) -> Iterator[bytes]:
+        """Its bytes are not kept, as they would be a third of all that an install holds."""
+        with self._open_manifest() as plain:
+            yield from read_chunks(plain, MAX_MANIFEST_BYTES)
+
     @cached_property
-    def manifest_bytes(self) -> bytes:
-        packed = io.BytesIO(b"".join(self.checked_chunks(MANIFEST_MEMBER)))
-        with zstd.ZstdFile(packed) as plain:
-            return b"".join(read_chunks(plain, MAX_MANIFEST_BYTES))
+    def manifest_sha256(self) -> str:
+        return hash_chunks(self.manifest_chunks())
+
+    def read_manifest(self, keep: Keep) -> Manifest:
+        """In place of `manifest`, for a reader that holds most of the entries already."""
+        self.manifest = load_manifest(self._open_manifest, self.path, keep)
+        return self.manifest
 
     @cached_property
     def manifest(self) -> Manifest:
-        return parse_manifest(self.manifest_bytes, self.path)
+        return load_manifest(self._open_manifest, self.path)
 
     @cached_property
     def payload(self) -> Payload:

@@ -1,7 +1,6 @@
 """The choice of components, which lasts until the user makes another."""
 
 import dataclasses
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -47,7 +46,7 @@ def choose(asked: Sequence[str], current: Generation | None, bundle: Bundle) -> 
 
 
 def _seems_whole(current: Generation, bundle: Bundle, offered: set[str]) -> bool:
-    whole = (hashlib.sha256(bundle.manifest_bytes).hexdigest(), bundle.index.base)
+    whole = (bundle.manifest_sha256, bundle.index.base)
     return current.manifest in whole or offered <= current.versions.keys()
 
 

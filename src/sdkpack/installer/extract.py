@@ -46,9 +46,11 @@ def extract(bundle: Bundle, folder: Path) -> None:
         for name, size in members.items():
             plain = name == MANIFEST_MEMBER
             with writer.file(name.removesuffix(".zst") if plain else name, 0o644, size) as stream:
-                stream.writelines([bundle.manifest_bytes] if plain else bundle.checked_chunks(name))
+                stream.writelines(
+                    bundle.manifest_chunks() if plain else bundle.checked_chunks(name)
+                )
         if tree:
-            tree.write(writer.root / TREE_FOLDER, bundle.manifest_bytes, work / "scratch")
+            tree.write(writer.root / TREE_FOLDER, bundle.manifest_chunks(), work / "scratch")
         else:
             hashes = {name.rpartition("/")[2]: sha256 for name, _, sha256 in bundle.index.members}
             index_channel(writer.root / CHANNEL_FOLDER, bundle.manifest.platform, hashes)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from sdkpack.base.folders import sync_tree
 from sdkpack.base.streams import read_span
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer.bundle import Bundle
-from sdkpack.installer.payloads import FileStream, Places
+from sdkpack.installer.payloads import FileStream, Payload, Places
 from sdkpack.installer.unpacking import unpack
 from sdkpack.tree.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
 from sdkpack.tree.verify import is_unchanged
@@ -46,27 +46,23 @@ class NewTree:
         self._manifest = manifest
         self._payload = payload = bundle.payload
         files = [entry for entry in manifest.files if entry.kind == "file"]
-        wanted = {entry.sha256 for entry in files}
-        for entry in filter(payload.carries, files):
-            wanted |= payload.bases(entry)
-        self._on_disk, self._altered = _old_files(old_trees, wanted)
+        self._on_disk, self._altered = _old_files(old_trees, files, payload)
         self.shared: list[tuple[Entry, _OldFile]] = []
         self.copied: list[tuple[Entry, _OldFile]] = []
         self.unpacked: list[Entry] = []
         # One link for each old file, so two paths of a tree never become one file.
-        free: dict[tuple[str, int], dict[str, _OldFile]] = {}
+        free: dict[tuple[str, int], list[_OldFile]] = {}
+        moved = {entry.path: entry for entry in files}
         for sha256, olds in self._on_disk.items():
             for old in olds:
-                free.setdefault((sha256, old.mode), {})[old.name] = old
-        moved = []
-        for entry in files:
-            if namesake := free.get((entry.sha256, entry.mode), {}).pop(entry.path, None):
-                self.shared.append((entry, namesake))
-            else:
-                moved.append(entry)
-        for entry in moved:
+                namesake = moved.get(old.name)
+                if namesake and (namesake.sha256, namesake.mode) == (sha256, old.mode):
+                    self.shared.append((moved.pop(old.name), old))
+                else:
+                    free.setdefault((sha256, old.mode), []).append(old)
+        for entry in moved.values():
             if twins := free.get((entry.sha256, entry.mode)):
-                self.shared.append((entry, twins.popitem()[1]))
+                self.shared.append((entry, twins.pop()))
             elif entry.sha256 in self._on_disk:
                 self.copied.append((entry, self._on_disk[entry.sha256][0]))
             else:
@@ -105,7 +101,7 @@ class NewTree:
     def _find(self, sha256: str) -> Path | None:
         return next((old.path for old in self._on_disk.get(sha256, ())), None)
 
-    def write(self, root: Path, manifest_bytes: bytes, scratch: Path) -> None:
+    def write(self, root: Path, manifest_chunks: Iterable[bytes], scratch: Path) -> None:
         """The caller removes the folder `scratch`, if it comes to exist."""
         writer = TreeWriter(root)
         unlinked = [(entry, old) for entry, old in self.shared if not _share(writer, entry, old)]
@@ -116,8 +112,8 @@ class NewTree:
         unpack(streams, lambda entry: writer.file(entry.path, entry.mode, entry.size))
         for path, target in self._manifest.links.items():
             writer.link(path, target)
-        with writer.file(MANIFEST_NAME, 0o644, len(manifest_bytes)) as stream:
-            stream.write(manifest_bytes)
+        with writer.file(MANIFEST_NAME, 0o644, 0) as stream:
+            stream.writelines(manifest_chunks)
         writer.finish()
         sync_tree(root)
 
@@ -139,20 +135,31 @@ def _share(writer: TreeWriter, entry: Entry, old: _OldFile) -> bool:
 
 
 def _old_files(
-    trees: Sequence[Path], wanted: set[str]
+    trees: Sequence[Path], files: Sequence[Entry], payload: Payload
 ) -> tuple[dict[str, list[_OldFile]], dict[str, str]]:
-    """Files with the wanted hashes, from the newest tree that has them; and the paths of those
-    that have lost their content. Each is hashed now, because a user may have edited it."""
+    """By hash: the files that can serve the new ones, and the paths of those that were altered.
+
+    They come from the newest tree that has them. Each is hashed now, as a user may have edited it.
+    """
+    wanted = {entry.sha256: entry for entry in files}
+    for entry in filter(payload.carries, files):
+        for base in payload.bases(entry):
+            wanted.setdefault(base, Entry("", "", sha256=base))
     found: dict[str, list[_OldFile]] = {}
     altered: dict[str, str] = {}
+
+    def candidate(old: Entry) -> Entry | None:
+        new = wanted.get(old.sha256)
+        if new is None or old.kind != "file" or old.sha256 in found:
+            return None
+        # The new entry says the same of the content, and is held anyway.
+        return new if new.path == old.path else Entry(old.path, "", sha256=new.sha256)
+
     for tree in trees:
         try:
-            entries = read_manifest(tree).files
+            candidates = read_manifest(tree, candidate).files
         except SdkpackError:
             continue
-        candidates = [
-            e for e in entries if e.kind == "file" and e.sha256 in wanted and e.sha256 not in found
-        ]
         sound = in_parallel(partial(is_unchanged, tree), candidates)
         for entry, is_sound in zip(candidates, sound, strict=True):
             if is_sound:

@@ -1,9 +1,8 @@
 """Install, upgrade, patch and repair: all that puts a new generation into a prefix."""
 
 import dataclasses
-import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from sdkpack.base.errors import IntegrityError, SdkpackError, some
 from sdkpack.base.files import explain_full_disk, is_noexec, require_space
 from sdkpack.base.folders import nearest_existing
 from sdkpack.base.host import glibc_version, host_platform, known_libraries
+from sdkpack.base.streams import hash_chunks
 from sdkpack.base.text import words
 from sdkpack.base.versions import release_key, version_key
 from sdkpack.installer.bundle import Bundle, open_bundle
@@ -81,12 +81,15 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
     if current is None and linked_generation(place.root) and not words(options.components):
         place.warnings.append("nothing tells which components were chosen before, so all are taken")
     manifest = narrowed(bundle.manifest, choice.met) if choice.met else bundle.manifest
-    content = bundle.manifest_bytes if manifest == bundle.manifest else manifest.to_bytes()
+
+    def manifest_chunks() -> Iterable[bytes]:
+        return bundle.manifest_chunks() if manifest == bundle.manifest else [manifest.to_bytes()]
+
     check_host(manifest, place.root)
     new = dataclasses.replace(
-        Generation.of(place.next_number, manifest, content),
+        Generation.of(place.next_number, manifest, hash_chunks(manifest_chunks())),
         build_number=bundle.index.build_number,
-        origin=hashlib.sha256(bundle.manifest_bytes).hexdigest(),
+        origin=bundle.manifest_sha256,
         components=choice.names,
         previous=current.number if current else None,
     )
@@ -110,7 +113,7 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         with explain_full_disk(place.root, needed):
             work = place.new_work_folder()
             make_link(work / "trial", "tree")  # to refuse a disk with no links at once
-            new_tree.write(work / "tree", content, work / "scratch")
+            new_tree.write(work / "tree", manifest_chunks(), work / "scratch")
             _equip(bundle, place, options, work)
             place.switch(action, new, work / "tree")
     libraries = host_libraries(manifest)

@@ -4,7 +4,6 @@ The sdkctl of 0.1 refuses unknown fields, so it gains none. New state goes in a 
 """
 
 import dataclasses
-import hashlib
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -45,15 +44,15 @@ class Generation:
     removed: bool = False
 
     @staticmethod
-    def of(number: int, manifest: Manifest, content: bytes) -> "Generation":
-        """As much as its tree tells. `content` is the manifest's file."""
+    def of(number: int, manifest: Manifest, sha256: str) -> "Generation":
+        """As much as its tree tells. `sha256` is that of the manifest's file."""
         return Generation(
             number=number,
             title=manifest.title,
             version=manifest.version,
             versions={part.name: part.version for part in manifest.components},
             build_number=0,
-            manifest=hashlib.sha256(content).hexdigest(),
+            manifest=sha256,
             origin="",
             components=[],
             previous=None,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError
+from sdkpack.base.streams import hash_chunks
 from sdkpack.base.text import read_limited
 from sdkpack.base.versions import release_key
 from sdkpack.installer.launchers import linked_generation
@@ -85,7 +86,7 @@ def _adopt_trees(root: Path, record: PrefixRecord) -> bool:
             manifest = parse_manifest(content, path, keep_none)
             if record.sdk in ("", manifest.sdk):
                 record.sdk = manifest.sdk
-                found = Generation.of(number, manifest, content)
+                found = Generation.of(number, manifest, hash_chunks([content]))
                 earlier = (item.number for item in record.generations if item.number < number)
                 found.previous = max(earlier, default=None)
                 record.generations.append(found)

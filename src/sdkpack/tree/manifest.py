@@ -17,7 +17,7 @@ from typing import Any, Literal
 from sdkpack.base.errors import IntegrityError, SdkpackError, UsageError, check_format, some
 from sdkpack.base.paths import clean_path, folders_of, follow
 from sdkpack.base.records import from_plain
-from sdkpack.base.streams import Readable, read_chunks
+from sdkpack.base.streams import Readable, read_chunks, read_head
 from sdkpack.base.text import parse_json, read_limited
 from sdkpack.tree import manifest_rows
 from sdkpack.tree.node_rules import NodeRules
@@ -331,6 +331,11 @@ def find_tree(path: Path) -> Path:
         raise IntegrityError(
             f"{link / MANIFEST_NAME if link.exists() else link} is lost",
             "Run `sdkctl verify --repair BUNDLE`.",
+        )
+    if read_head(path, 4) == b"hsqs":
+        raise UsageError(
+            f"{path} is a squashfs image",
+            "Mount it, as with `squashfuse IMAGE FOLDER`, and name the mount point.",
         )
     found = sorted(m.parent for m in path.glob(f"{conda_folder('*')}/{MANIFEST_NAME}"))
     if len(found) == 1:

@@ -10,7 +10,7 @@ from pathlib import Path
 from sdkpack import __version__
 from sdkpack.base.errors import UsageError
 from sdkpack.base.folders import remove_work
-from sdkpack.base.streams import read_chunks, read_span
+from sdkpack.base.streams import joined, read_chunks, read_span
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer import deltas
 from sdkpack.installer.bundle import Bundle, BundleIndex
@@ -54,7 +54,7 @@ def make_patch(
         packed = _as_changes(old, new, changed, work)
         changes = {e.sha256: change for e, (change, _) in zip(changed, packed, strict=True)}
         payload = [piece for _, piece in packed]
-    members = [manifest_piece(new.manifest_bytes), *payload]
+    members = [manifest_piece(joined(new.manifest_chunks())), *payload]
     index = BundleIndex(
         sdkpack=__version__,
         build_number=new.index.build_number,
@@ -132,7 +132,8 @@ def _forerunners(old: Manifest, changed: Iterable[Entry]) -> dict[str, Entry]:
     def blurred(entry: Entry) -> str:
         return re.sub(r"\d[\d.]*", "0", entry.path)
 
-    known = {blurred(entry): entry for entry in files} | {entry.path: entry for entry in files}
+    known = {blurred(entry): entry for entry in files}
+    known.update((entry.path, entry) for entry in files)
     pairs = ((entry, known.get(entry.path) or known.get(blurred(entry))) for entry in changed)
     return {entry.sha256: before for entry, before in pairs if before}
 
