@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
+from typing import BinaryIO
 
 from sdkpack.base.threads import in_parallel
 
@@ -145,6 +146,16 @@ def sync_file(path: Path) -> None:
         os.fsync(handle)
     finally:
         os.close(handle)
+
+
+def start_writeback(stream: BinaryIO, size: int) -> None:
+    """Have the disk take the last `size` bytes now, so that a later sync waits for less.
+
+    Linux starts writing pages that it is told to drop, and keeps them because they are dirty.
+    """
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            os.posix_fadvise(stream.fileno(), stream.tell() - size, size, os.POSIX_FADV_DONTNEED)
 
 
 def sync_folder(folder: Path) -> None:

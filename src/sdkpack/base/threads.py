@@ -38,7 +38,11 @@ def read_ahead(items: Iterable[T], depth: int) -> Generator[T, None, None]:
                 source.close()
 
     thread = threading.Thread(target=produce, daemon=True)
-    thread.start()
+    try:
+        thread.start()
+    except RuntimeError:  # a login node's limits may allow no more threads
+        yield from items
+        return
     try:
         for lead in count(1):
             if (item := ready.get()) is None:

@@ -1,18 +1,19 @@
 """Writing a payload's files, each checked against its hash."""
 
-import hashlib
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, closing
 from typing import BinaryIO
 
 from sdkpack.base.errors import IntegrityError
-from sdkpack.base.streams import Chunk
-from sdkpack.base.threads import in_parallel
+from sdkpack.base.folders import start_writeback
+from sdkpack.base.streams import Chunk, hash_chunks
+from sdkpack.base.threads import in_parallel, read_ahead
 from sdkpack.installer.payloads import FileStream
 from sdkpack.tree.manifest import Entry
 
 _THREADS = 2  # each holds a 128 MiB window
+_LARGE_FILE = 8 << 20
 
 
 def unpack(
@@ -24,7 +25,11 @@ def unpack(
         with closing(files):
             for entry, chunks in files:
                 with create(entry) as stream:
-                    sha256 = _write(chunks, stream, stop)
+                    written = _written(chunks, stream, stop)
+                    if entry.size >= _LARGE_FILE:
+                        written = read_ahead(written, 4)  # so that it is hashed on another core
+                    with closing(written):
+                        sha256 = hash_chunks(written)
                 if stop.is_set():
                     return
                 if sha256 != entry.sha256:
@@ -35,12 +40,17 @@ def unpack(
     in_parallel(write_files, streams, _THREADS, stop)
 
 
-def _write(chunks: Iterable[Chunk], stream: BinaryIO, stop: threading.Event) -> str:
-    digest = hashlib.sha256()
+def _written(
+    chunks: Iterable[Chunk], stream: BinaryIO, stop: threading.Event
+) -> Generator[Chunk, None, None]:
+    unsent = 0
     for chunk in chunks:
         if stop.is_set():
-            break
-        digest.update(chunk)
+            return
         stream.write(chunk)
         stream.flush()  # the payload may read it back
-    return digest.hexdigest()
+        unsent += len(chunk)
+        if unsent >= _LARGE_FILE:
+            start_writeback(stream, unsent)
+            unsent = 0
+        yield chunk
