@@ -4,7 +4,6 @@ import shutil
 import subprocess
 from functools import partial
 
-from floor import floor_s
 from harness import (
     SDKPACK,
     Measure,
@@ -40,8 +39,7 @@ def main() -> None:
     builds = take_turns({name: partial(build, name) for name in BUILDS}, options.runs)
     bundles = {name: next(folder.glob("*.sh")) for name, folder in folders.items()}
     sizes = {name: path.stat().st_size / 1e6 for name, path in bundles.items()}
-    floors = {"plain": floor_s([runfile], "balanced", pinned=True)}
-    print_table(builds, {"Floor s": floors, "Bundle MB": sizes})
+    print_table(builds, {"Bundle MB": sizes})
     manifests = set()
 
     def install(name: str) -> Measure:

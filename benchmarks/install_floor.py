@@ -13,6 +13,7 @@ from typing import IO, cast
 
 from harness import CORES
 
+from sdkpack.base.folders import EarlyWriteback
 from sdkpack.base.threads import in_parallel
 from sdkpack.base.zstd import decoded
 from sdkpack.installer.bundle import Bundle
@@ -32,9 +33,10 @@ def main() -> None:
                 package.open(next(n for n in package.namelist() if n.startswith("pkg-"))) as packed,
                 (folder / Path(name).name).open("wb", buffering=0) as output,
             ):
+                early = EarlyWriteback(output)
                 for chunk in decoded(packed):
                     digest.update(chunk)
-                    output.write(chunk)
+                    early.write(chunk)
                 os.fsync(output.fileno())
 
         sizes = {name: size for name, size, _ in bundle.index.members}

@@ -14,6 +14,7 @@ from sdkpack.base.threads import in_parallel
 _READABLE = 0o755
 _SHARED = stat.S_ISGID | stat.S_IWGRP
 _SYNC_THREADS = 16  # the file system batches them
+_WRITEBACK_BYTES = 8 << 20
 # How a file system says that it does not have an operation.
 REFUSALS = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 
@@ -148,14 +149,23 @@ def sync_file(path: Path) -> None:
         os.close(handle)
 
 
-def start_writeback(stream: BinaryIO, size: int) -> None:
-    """Have the disk take the last `size` bytes now, so that a later sync waits for less.
+class EarlyWriteback:
+    """Has the disk take a file as it grows, so that the sync at the end waits for less."""
 
-    Linux starts writing pages that it is told to drop, and keeps them because they are dirty.
-    """
-    if hasattr(os, "posix_fadvise"):
-        with suppress(OSError):
-            os.posix_fadvise(stream.fileno(), stream.tell() - size, size, os.POSIX_FADV_DONTNEED)
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._unsent = 0
+
+    def write(self, chunk: bytes | memoryview) -> None:
+        self._stream.write(chunk)
+        self._unsent += len(chunk)
+        if self._unsent >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+            self._stream.flush()
+            start = self._stream.tell() - self._unsent
+            # Linux starts to write pages that it is told to drop, and keeps them as they are dirty.
+            with suppress(OSError):
+                os.posix_fadvise(self._stream.fileno(), start, self._unsent, os.POSIX_FADV_DONTNEED)
+            self._unsent = 0
 
 
 def sync_folder(folder: Path) -> None:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, closing
 from typing import BinaryIO
 
 from sdkpack.base.errors import IntegrityError
-from sdkpack.base.folders import start_writeback
+from sdkpack.base.folders import EarlyWriteback
 from sdkpack.base.streams import Chunk, hash_chunks
 from sdkpack.base.threads import in_parallel, read_ahead
 from sdkpack.installer.payloads import FileStream
@@ -43,14 +43,10 @@ def unpack(
 def _written(
     chunks: Iterable[Chunk], stream: BinaryIO, stop: threading.Event
 ) -> Generator[Chunk, None, None]:
-    unsent = 0
+    output = EarlyWriteback(stream)
     for chunk in chunks:
         if stop.is_set():
             return
-        stream.write(chunk)
+        output.write(chunk)
         stream.flush()  # the payload may read it back
-        unsent += len(chunk)
-        if unsent >= _LARGE_FILE:
-            start_writeback(stream, unsent)
-            unsent = 0
         yield chunk

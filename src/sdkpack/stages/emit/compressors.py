@@ -19,10 +19,11 @@ _GATHERED = 256 << 10
 class Zstd:
     """Each `flush` ends a frame."""
 
-    def __init__(self, compression: str, jobs: int, checksum: bool = True) -> None:
+    def __init__(self, compression: str, jobs: int, checksum: bool = True, level: int = 0) -> None:
+        """A `level` takes the place of the compression's usual one."""
         parameter = zstd.CompressionParameter
         options: dict[int, int] = {
-            parameter.compression_level: ZSTD_LEVELS[compression],
+            parameter.compression_level: level or ZSTD_LEVELS[compression],
             parameter.enable_long_distance_matching: 1,
             parameter.window_log: WINDOW_LOG,
             parameter.checksum_flag: int(checksum),
@@ -31,6 +32,9 @@ class Zstd:
         if spacing := _LONG_MATCH_SPACING.get(compression):
             options[parameter.ldm_hash_rate_log] = spacing
             options[parameter.ldm_hash_log] = WINDOW_LOG - spacing
+            # Fewer candidates, and no overlap between the workers' shares, cost 0.5% of the size.
+            options[parameter.ldm_bucket_size_log] = 1
+            options[parameter.overlap_log] = 1
         self._options = options
         self._compressor = zstd.ZstdCompressor(options=options)
         self._output: Write | None = None

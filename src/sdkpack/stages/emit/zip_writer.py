@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from isal import isal_zlib
 
+from sdkpack.base.folders import EarlyWriteback
 from sdkpack.model import Chunk
 
 _VERSION = 45  # zip64
@@ -58,6 +59,7 @@ class _ZipMember:
 class ZipWriter:
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
+        self._output = EarlyWriteback(stream)
         self._members: list[_ZipMember] = []
 
     def begin(self, name: str, mode: int = PLAIN_FILE, deflated: bool = False) -> None:
@@ -71,7 +73,7 @@ class ZipWriter:
         member.crc = isal_zlib.crc32(chunk, member.crc)
         member.size += len(chunk)
         member.packed += len(stored)
-        self._stream.write(stored)
+        self._output.write(stored)
 
     def add(self, name: str, content: bytes) -> None:
         self.begin(name)

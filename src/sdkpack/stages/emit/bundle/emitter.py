@@ -14,12 +14,14 @@ from sdkpack.stages.emit.bundle.runtime import packed_runtime
 from sdkpack.stages.emit.bundle.sbom import DescribedPackage, sbom
 from sdkpack.stages.emit.bundle.volumes import Piece, index_rows, signatures, write_volumes
 from sdkpack.stages.emit.bundle.windows import make_windows_bundle
-from sdkpack.stages.emit.compressors import Zstd
+from sdkpack.stages.emit.compressors import ZSTD_LEVELS, Zstd
 from sdkpack.stages.emit.conda.contents import license_name
 from sdkpack.tree.manifest import LICENSE_FOLDER
 from sdkpack.tree.packages import read_info, read_licenses
 
 Licenses = Mapping[str, Mapping[str, bytes]]  # by owner, then by name
+# Half as many bytes are left to compress, which pays for a higher level.
+_COMPACT_LEVELS = ZSTD_LEVELS | {"balanced": 3}
 
 
 class BundleEmitter(Emitter):
@@ -65,7 +67,8 @@ class CompactBundleEmitter(Emitter):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        compressor = Zstd(job.lock.compression, job.jobs, checksum=False)
+        compression = job.lock.compression
+        compressor = Zstd(compression, job.jobs, checksum=False, level=_COMPACT_LEVELS[compression])
         self._packer = Packer(job.work, compressor, job.cleanup)
         self._licenses: dict[str, dict[str, bytes]] = {}
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from sdkpack import __version__
 from sdkpack.base.errors import UsageError
 from sdkpack.base.files import hash_file
+from sdkpack.base.folders import EarlyWriteback
 from sdkpack.base.streams import hash_chunks, read_span
 from sdkpack.base.text import dump_json
 from sdkpack.base.threads import in_parallel
@@ -116,7 +117,7 @@ def write_volumes(
         with draft.open("xb") as stream:
             stream.write(script)
             # Writing and hashing read the same pages, side by side.
-            sinks = (stream.write, digest.update)
+            sinks = (EarlyWriteback(stream).write, digest.update)
             in_parallel(
                 lambda sink: sum(1 for _ in map(sink, _span(pieces, start, share))), sinks, 2
             )
