@@ -7,7 +7,13 @@ from pathlib import Path
 from sdkpack.artifacts.archives import ArchiveReader, ImageReader, WindowsBundleReader
 from sdkpack.artifacts.bundles import BundleReader
 from sdkpack.artifacts.channels import ChannelReader, PackageReader, is_channel, is_conda_package
-from sdkpack.artifacts.documents import LockReader, ManifestReader, is_manifest, starts_like_json
+from sdkpack.artifacts.documents import (
+    ChunkIndexReader,
+    LockReader,
+    ManifestReader,
+    is_manifest,
+    starts_like_json,
+)
 from sdkpack.artifacts.reader import ArtifactReader, existing
 from sdkpack.artifacts.squashfs import SquashfsReader
 from sdkpack.artifacts.trees import PrefixReader, TreeReader
@@ -16,6 +22,7 @@ from sdkpack.images.squashfs import is_squashfs
 from sdkpack.installer.survey import is_prefix
 from sdkpack.installer.volumes import is_bundle
 from sdkpack.installer.windows_bundle import is_windows_bundle
+from sdkpack.model.chunk_index import is_chunk_index
 
 
 @contextmanager
@@ -40,6 +47,8 @@ def _reader(path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> Artifact
         return PackageReader(path)
     if is_image(path):
         return ImageReader(path)
+    if is_chunk_index(path):
+        return ChunkIndexReader(path)
     if starts_like_json(path) or path.suffix.lower() == ".json":
         return ManifestReader(path) if is_manifest(path) else LockReader(path)
     return ArchiveReader(path)

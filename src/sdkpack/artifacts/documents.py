@@ -1,4 +1,4 @@
-"""Locks and manifests."""
+"""Locks, manifests and chunk indexes."""
 
 import json
 import re
@@ -7,7 +7,8 @@ from pathlib import Path
 from sdkpack.artifacts.reader import ArtifactReader, Inspection, Item, manifest_inspection
 from sdkpack.base.streams import read_head
 from sdkpack.base.text import decode, read_limited
-from sdkpack.model import Lock
+from sdkpack.model import Lock, UsageError
+from sdkpack.model.chunk_index import check_chunk_index, manifest_named_by
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES
 from sdkpack.model.lock import read_lock
 from sdkpack.node.facts import HostNeeds
@@ -68,6 +69,26 @@ class ManifestReader(ArtifactReader):
 
     def manifest_bytes(self) -> bytes:
         return read_manifest_bytes(self.path)
+
+
+class ChunkIndexReader(ArtifactReader):
+    kind = "chunk index"
+
+    def inspect(self) -> Inspection:
+        facts = {
+            "chunks": str(check_chunk_index(self.path)),
+            "for the manifest": manifest_named_by(self.path),
+        }
+        return Inspection(self.path, "chunks", facts, [])
+
+    def verify(self) -> Verdict:
+        return Verdict(check_chunk_index(self.path), [])
+
+    def manifest_bytes(self) -> bytes:
+        raise UsageError(
+            f"{self.path} is a chunk index",
+            "Name its manifest, NAME.manifest.json. `diff` finds the index beside that.",
+        )
 
 
 class LockReader(ArtifactReader):

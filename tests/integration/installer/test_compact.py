@@ -12,7 +12,7 @@ from support.acme import Release
 from support.bundles import Made, flip, installed, sh, snapshot
 from support.programs import need, run
 from support.sbom import assert_is_cyclonedx
-from support.standins import TARGET, noise
+from support.standins import TARGET, noise, sha256
 
 from sdkpack.base.zstd import zstd
 from sdkpack.installer.extents import COUNTS, MAX_CHUNKS, TABLE_MEMBER
@@ -169,6 +169,14 @@ def test_an_altered_base_is_named_and_nothing_changes(cli, old, new, kept):
     assert snapshot(root) == before
     cli("verify", root, "--repair", old.file)
     cli("install", "patch.sh", "--prefix", root)
+
+
+def test_an_index_alone_is_checked_and_is_no_base(cli, new, kept):
+    assert cli.json("verify", "old.chunks")["checked"] > 50
+    assert cli.json("inspect", "old.chunks")["facts"]["for the manifest"] == sha256(kept)
+    assert "Name its manifest" in cli("diff", "old.chunks", new.file, "-o", "p.sh", status=2).stderr
+    flip(cli.folder / "old.chunks", 99)
+    assert "fails its hash" in cli("verify", "old.chunks", status=3).stderr
 
 
 def with_length(index, length):
