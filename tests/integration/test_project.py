@@ -25,7 +25,7 @@ def test_two_first_runs_at_once(cli, clone, local):
     assert run("git", "status", "--short", cwd=clone).stdout == ""
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_installed_outside_the_checkout(cli, clone, local, origin):
     requirement = f"git+{clone.as_uri()}"
     if origin == "wheel":

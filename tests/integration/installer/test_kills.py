@@ -50,7 +50,7 @@ def clone(source, destination):
 
 # The installer's threads are all started in the child.
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("stride", [7, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [13, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("how", ["kill", "full disk"])
 @pytest.mark.parametrize("action", ["install", "upgrade", "patch", "rollback"])
 def test_current_is_always_whole_and_running_again_finishes(
