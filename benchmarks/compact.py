@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from functools import partial
 
+from bundle_install import constructors_installer
 from harness import (
     SDKPACK,
     Measure,
@@ -59,10 +60,13 @@ def main() -> None:
     print_table(installs, {})
     index = next(folders["compact"].glob("*.chunks")).stat().st_size / 1e6
     print(f"\nThe runfile has {runfile.stat().st_size / 1e6:.0f} MB, the chunk index {index:.1f}")
+    channel = folders["compact, with the channel"] / "channel"
+    theirs = constructors_installer(work, next(channel.glob("*/sdkpack-cuda-11*.conda")))
+    print(f"constructor's installer of the same packages has {theirs.stat().st_size / 1e6:.0f} MB")
     print(f"Compact over plain: size {sizes['compact'] / sizes['plain']:.3f}")
     for what, results in (("build", builds), ("install", installs)):
         print(f"  {what} time {results['compact'].wall_s / results['plain'].wall_s:.2f}")
-    for folder in (prefix, *folders.values()):
+    for folder in (prefix, work / "constructor", *folders.values()):
         shutil.rmtree(folder)
 
 
