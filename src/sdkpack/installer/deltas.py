@@ -38,6 +38,7 @@ def make(old: Path, new: Path, level: int) -> Iterator[bytes]:
             nearby = before.read(SEGMENT + 2 * _MARGIN)
             frame = zstd.compress(after.read(SEGMENT), options=options, zstd_dict=_prefix(nearby))
             yield _RECORD.pack(start, len(nearby), len(frame)) + frame
+            del nearby  # before the next one is read
 
 
 def apply(old: Path, delta: Readable, size: int) -> Iterator[bytes]:

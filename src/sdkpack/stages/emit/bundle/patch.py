@@ -1,6 +1,7 @@
 """A patch: the new manifest, and only those contents that the old tree does not have."""
 
 import itertools
+import math
 import re
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
@@ -122,7 +123,9 @@ def _as_changes(
         base = bases.get(entry.sha256)
         return _smallest(work / entry.sha256, work / base.sha256 if base else None)
 
-    return in_parallel(pack, changed, _THREADS)
+    # A delta of a large file holds as much as two compressors do.
+    has_large_base = any(base.size > deltas.SEGMENT for base in bases.values())
+    return in_parallel(pack, changed, 1 if has_large_base else _THREADS)
 
 
 def _forerunners(old: Manifest, changed: Iterable[Entry]) -> dict[str, Entry]:
@@ -149,15 +152,18 @@ def _smallest(new: Path, old: Path | None) -> tuple[Change, Piece]:
     """Both files are named by their hashes."""
     whole = new.with_suffix(".zst")
     delta = new.with_suffix(".delta")
+    if old:
+        with delta.open("wb") as stream:
+            stream.writelines(deltas.make(old, new, ZSTD_LEVELS[_COMPRESSION]))
+    to_beat = delta.stat().st_size if old else math.inf
     with new.open("rb") as source, whole.open("wb") as stream:
         compressor = Zstd(_COMPRESSION, 1)
         for chunk in itertools.chain([b""], read_chunks(source)):  # an empty file is a frame too
             compressor.write(stream.write, chunk)
+            if stream.tell() > to_beat:
+                break
         compressor.flush()
-    if old:
-        with delta.open("wb") as stream:
-            stream.writelines(deltas.make(old, new, ZSTD_LEVELS[_COMPRESSION]))
     new.unlink()
-    if old and delta.stat().st_size < whole.stat().st_size:
+    if old and to_beat < whole.stat().st_size:
         return Change(delta.name, old.name), Piece.of(delta.name, delta)
     return Change(whole.name), Piece.of(whole.name, whole)
