@@ -111,10 +111,14 @@ def diff(
     with open_bundle(new) as target, open_base as base, workspace(output.parent) as work:
         if target.is_patch:
             raise UsageError(f"{new} is a patch", "NEW must be a whole bundle.")
-        old_build = _old_build(base, target.manifest, reporter)
+        old_build = _old_build(base, target.manifest)
         stem = output.name.removesuffix(".sh")
         with explain_full_disk(output.parent, sum(entry.size for entry in target.manifest.files)):
             staged = make_patch(old_build, target, stem, work, size)
+        if index := old_build.chunk_index:
+            reporter.note(f"Used the chunk index {index}; the patch needs sdkctl 0.2 or later")
+        elif not old_build.bundle:
+            reporter.note("With neither the old bundle nor its chunk index, changed files go whole")
         if len(staged) == 1:
             named = dataclasses.replace(staged[0].artifact, path=Path(output.name))
             staged = [dataclasses.replace(staged[0], artifact=named)]
@@ -123,7 +127,7 @@ def diff(
         return move_into_place(staged, output.parent, reporter)
 
 
-def _old_build(base: ArtifactReader, new: Manifest, reporter: Reporter) -> OldBuild:
+def _old_build(base: ArtifactReader, new: Manifest) -> OldBuild:
     """The best that there is: the bundle, else the chunk index, else the manifest alone."""
     new_files = {entry.path: entry for entry in new.files}
 
@@ -140,8 +144,4 @@ def _old_build(base: ArtifactReader, new: Manifest, reporter: Reporter) -> OldBu
     sha256 = hashlib.sha256(content).hexdigest()
     manifest = parse_manifest(content, base.path, held_once)
     index = chunk_index.find(base.path, sha256) if isinstance(base, ManifestReader) else None
-    if index:
-        reporter.note(f"Using the chunk index {index}; the patch needs sdkctl 0.2 or later")
-    else:
-        reporter.note("With neither the old bundle nor its chunk index, changed files go whole")
     return OldBuild(manifest, sha256, chunk_index=index)

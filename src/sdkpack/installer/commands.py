@@ -137,6 +137,8 @@ def _look_into(bundle: Bundle, options: Namespace) -> int:
         _list(bundle, options.json)
         return 0
     folder = Path(options.extract).absolute()
+    if options.components:
+        tell("warning: --extract writes every component; --components applies to an install")
     extract(bundle, folder)
     channel = None if bundle.is_compact else folder / CHANNEL_FOLDER
     tree = folder / TREE_FOLDER if bundle.is_compact else None

@@ -98,8 +98,8 @@ def test_split_and_signed_on_a_host_with_only_busybox_and_glibc(cli, bundler):
 
 
 def test_extract_gives_the_tree_and_says_what_it_cannot(cli, new, plain):
-    said = cli("install", new.file, "--prefix", "unused", "--extract", "x").stdout
-    assert "Only a plain bundle" in said
+    done = cli("install", new.file, "--prefix", "unused", "--extract", "x", "--components", "libs")
+    assert "Only a plain bundle" in done.stdout and "every component" in done.stderr
     assert snapshot(cli.folder / "x/tree") == tree_of(cli, plain)
     assert_is_cyclonedx((cli.folder / "x/sbom.cdx.json").read_text())
     result = cli.json("install", plain.file, "--prefix", "unused", "--extract", "y")
@@ -203,7 +203,7 @@ def test_a_damaged_or_foreign_index_is_refused(cli, new, kept, why):
     index.write_bytes(DAMAGE[why](index.read_bytes()))
     before = snapshot(cli.folder)
     said = cli("diff", kept, new.file, "-o", "patch.sh", status=3).stderr
-    assert why in said and "old.chunks" in said and "away" in said
+    assert why in said and "old.chunks" in said and "away" in said and "Used" not in said
     assert snapshot(cli.folder) == before
 
 
