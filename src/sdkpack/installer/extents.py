@@ -14,6 +14,7 @@ from sdkpack.tree.manifest import Entry
 
 TABLE_MEMBER = "extents.zst"
 MAX_CHUNKS = 8_000_000  # about 160 GB of files
+MAX_BYTES = 512 << 30  # of all the contents, and of any base: more than that many chunks hold
 
 COUNTS = struct.Struct("<IIII")  # of bases, packs, contents and extents
 BASE_ROW = struct.Struct("<32sQ")  # hash and size
@@ -44,7 +45,10 @@ class ExtentTable:
             raise ValueError("it has more rows than its files can use")
         self._files = files
         self._bases = _read(stream, bases * BASE_ROW.size)
+        if any(size > MAX_BYTES for _, size in BASE_ROW.iter_unpack(self._bases)):
+            raise ValueError(f"a base has over {MAX_BYTES >> 30} GiB, the limit")
         self._first_pack = len(files) + bases
+        total = 0
         rows = _read(stream, contents * CONTENT_ROW.size)
         self._extents = bytearray()
         self._spans: dict[str, tuple[int, int]] = {}  # of `_extents`, by the content's hash
@@ -53,6 +57,8 @@ class ExtentTable:
             extents -= count
             if extents < 0 or row >= len(files) or files[row].kind != "file":
                 raise ValueError("a content is not a file of the manifest")
+            if (total := total + files[row].size) > MAX_BYTES:
+                raise ValueError(f"its files have over {MAX_BYTES >> 30} GiB, the limit")
             self._add(files[row], stream, count)
         if extents or stream.read(1):
             raise ValueError("its counts do not add up")

@@ -107,6 +107,7 @@ def test_a_sound_table(tmp_path):
         (compact.table({B: [(A, 0, 2)]}), "do not add up to its size"),
         (compact.table({LINK: []}), "not a file"),
         (compact.table(counts=(1, 1, 2, MAX_CHUNKS + 1)), "the limit"),
+        (compact.table()[:48] + b"\xff" * 8 + compact.table()[56:], "a base has over"),
         (compact.table(counts=(1, 1, 4, 5)), "more rows"),
         (compact.table(counts=(1, 1, 2, 6)), "counts do not add up"),
         (compact.table() + b"\0", "counts do not add up"),
@@ -117,3 +118,9 @@ def test_a_sound_table(tmp_path):
 def test_a_table_that_cannot_be_carried_out_is_refused(content, why):
     with pytest.raises(ValueError, match=why):
         ExtentTable(io.BytesIO(content), compact.FILES)
+
+
+def test_a_table_that_would_expand_past_the_limit_is_refused():
+    files = [Entry("a", "c", size=1 << 60), *compact.FILES[1:]]
+    with pytest.raises(ValueError, match="512 GiB"):
+        ExtentTable(io.BytesIO(compact.table({A: [(PACK, 0, 1 << 60)]})), files)
