@@ -6,9 +6,9 @@ import io
 
 from sdkpack.base.zstd import zstd
 from sdkpack.installer.bundle import open_bundle
+from sdkpack.installer.cargo import Places
 from sdkpack.installer.extents import BASE_ROW, CONTENT_ROW, COUNTS, EXTENT_ROW
 from sdkpack.installer.packs import Packs
-from sdkpack.installer.payloads import Places
 from sdkpack.model import Entry
 from sdkpack.stages.emit.bundle.volumes import Piece, index_rows, write_volumes
 from support.standins import sha256
@@ -41,10 +41,10 @@ def make_files(extent_table, folder):
     """Whatever the table gives, by path. No hash is checked, and any base is OLD."""
     folder.mkdir(exist_ok=True)
     (folder / "old").write_bytes(OLD)
-    payload = Packs(extent_table, lambda _: io.BytesIO(zstd.compress(PACKED)))
+    cargo = Packs(extent_table, lambda _: io.BytesIO(zstd.compress(PACKED)))
     places = Places(lambda entry: folder / entry.path, folder / "scratch", lambda _: folder / "old")
-    wanted = list(filter(payload.carries, FILES))
-    for files in payload.streams(wanted, places):
+    wanted = list(filter(cargo.carries, FILES))
+    for files in cargo.streams(wanted, places):
         for entry, chunks in files:
             with places.path_of(entry).open("wb", buffering=0) as stream:
                 stream.writelines(chunks)

@@ -15,9 +15,9 @@ from sdkpack.base.streams import Chunk, ChunkReader, hash_chunks, read_chunks, t
 from sdkpack.base.text import parse_json
 from sdkpack.base.threads import in_parallel
 from sdkpack.base.zstd import decoded, zstd
+from sdkpack.installer.cargo import Cargo, Change, Changes, Packages
 from sdkpack.installer.extents import TABLE_MEMBER, ExtentTable, pack_member
 from sdkpack.installer.packs import Packs
-from sdkpack.installer.payloads import Change, Changes, Packages, Payload
 from sdkpack.installer.signatures import Vet
 from sdkpack.installer.volumes import COPY_AGAIN, FORMAT, Volume, VolumeSet, Window
 from sdkpack.tree.manifest import (
@@ -129,23 +129,23 @@ class Bundle:
         return load_manifest(self._open_manifest, self.path)
 
     @cached_property
-    def payload(self) -> Payload:
-        payload: Payload
+    def cargo(self) -> Cargo:
+        cargo: Cargo
         if self.is_compact:
-            payload = Packs(self._extent_table(), self.member)
+            cargo = Packs(self._extent_table(), self.member)
         elif self.is_patch:
-            payload = Changes(self.index.changes, self.member)
+            cargo = Changes(self.index.changes, self.member)
         else:
-            payload = Packages(self.index.packages, conda_folder(self.manifest.sdk), self.member)
+            cargo = Packages(self.index.packages, conda_folder(self.manifest.sdk), self.member)
         files = (entry for entry in self.manifest.files if entry.kind == "file")
-        if not self.is_patch and (lost := [e.path for e in files if not payload.carries(e)]):
+        if not self.is_patch and (lost := [e.path for e in files if not cargo.carries(e)]):
             raise IntegrityError(f"{self.path} lacks {some(lost, 3)}", COPY_AGAIN)
-        return payload
+        return cargo
 
     @property
     def changed_files(self) -> list[Entry]:
         """Those that a patch carries."""
-        return list(filter(self.payload.carries, self.manifest.files)) if self.is_patch else []
+        return list(filter(self.cargo.carries, self.manifest.files)) if self.is_patch else []
 
     def _extent_table(self) -> ExtentTable:
         packed = io.BytesIO(b"".join(self.checked_chunks(TABLE_MEMBER)))
@@ -189,5 +189,5 @@ def open_bundle(
 
 def verify_bundle(bundle: Bundle) -> Verdict:
     """Opening it has checked its bytes. This checks that its tables give every file."""
-    _ = bundle.payload
+    _ = bundle.cargo
     return Verdict(len(bundle.index.members), [])

@@ -13,7 +13,7 @@ from sdkpack.base.folders import sync_tree
 from sdkpack.base.streams import read_span
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer.bundle import Bundle
-from sdkpack.installer.payloads import FileStream, Payload, Places
+from sdkpack.installer.cargo import Cargo, FileStream, Places
 from sdkpack.installer.unpacking import unpack
 from sdkpack.tree.manifest import MANIFEST_NAME, Entry, Manifest, read_manifest
 from sdkpack.tree.verify import is_unchanged
@@ -44,9 +44,9 @@ class NewTree:
     ) -> None:
         """`installed` are the components that the prefix has now."""
         self._manifest = manifest
-        self._payload = payload = bundle.payload
+        self._cargo = cargo = bundle.cargo
         files = [entry for entry in manifest.files if entry.kind == "file"]
-        self._on_disk, self._altered = _old_files(old_trees, files, payload)
+        self._on_disk, self._altered = _old_files(old_trees, files, cargo)
         self.shared: list[tuple[Entry, _OldFile]] = []
         self.copied: list[tuple[Entry, _OldFile]] = []
         self.unpacked: list[Entry] = []
@@ -87,7 +87,7 @@ class NewTree:
 
     def _lacking(self, entry: Entry) -> set[str]:
         """The hashes of the files that a patch needs for this one, and that are not here."""
-        needed = self._payload.bases(entry) if self._payload.carries(entry) else {entry.sha256}
+        needed = self._cargo.bases(entry) if self._cargo.carries(entry) else {entry.sha256}
         return {sha256 for sha256 in needed if sha256 not in self._on_disk}
 
     @property
@@ -96,7 +96,7 @@ class NewTree:
 
     @property
     def needed_bytes(self) -> int:
-        return self.new_bytes + self._payload.scratch_bytes(self.unpacked, self._find)
+        return self.new_bytes + self._cargo.scratch_bytes(self.unpacked, self._find)
 
     def _find(self, sha256: str) -> Path | None:
         return next((old.path for old in self._on_disk.get(sha256, ())), None)
@@ -106,7 +106,7 @@ class NewTree:
         writer = TreeWriter(root)
         unlinked = [(entry, old) for entry, old in self.shared if not _share(writer, entry, old)]
         places = Places(lambda entry: root / entry.path, scratch, self._find)
-        streams = self._payload.streams(self.unpacked, places)
+        streams = self._cargo.streams(self.unpacked, places)
         if copies := self.copied + unlinked:
             streams.append(_copies(copies))
         unpack(streams, lambda entry: writer.file(entry.path, entry.mode, entry.size))
@@ -135,15 +135,15 @@ def _share(writer: TreeWriter, entry: Entry, old: _OldFile) -> bool:
 
 
 def _old_files(
-    trees: Sequence[Path], files: Sequence[Entry], payload: Payload
+    trees: Sequence[Path], files: Sequence[Entry], cargo: Cargo
 ) -> tuple[dict[str, list[_OldFile]], dict[str, str]]:
     """By hash: the files that can serve the new ones, and the paths of those that were altered.
 
     They come from the newest tree that has them. Each is hashed now, as a user may have edited it.
     """
     wanted = {entry.sha256: entry for entry in files}
-    for entry in filter(payload.carries, files):
-        for base in payload.bases(entry):
+    for entry in filter(cargo.carries, files):
+        for base in cargo.bases(entry):
             wanted.setdefault(base, Entry("", "", sha256=base))
     found: dict[str, list[_OldFile]] = {}
     altered: dict[str, str] = {}

@@ -10,8 +10,8 @@ from sdkpack.base.folders import ensure_folder
 from sdkpack.base.streams import CHUNK, Chunk, ChunkReader, Readable, read_chunks, read_span
 from sdkpack.base.threads import read_ahead
 from sdkpack.base.zstd import decoded, zstd
+from sdkpack.installer.cargo import Cargo, FileStream, Find, Places
 from sdkpack.installer.extents import Extent, ExtentTable, pack_member
-from sdkpack.installer.payloads import FileStream, Find, Payload, Places
 from sdkpack.installer.volumes import COPY_AGAIN
 from sdkpack.tree.manifest import Entry
 
@@ -19,7 +19,7 @@ _DECODED_AHEAD = 16
 _OPEN_FILES = 8
 
 
-class Packs(Payload):
+class Packs(Cargo):
     def __init__(self, table: ExtentTable, member: Callable[[str], Readable]) -> None:
         self._table = table
         self._member = member

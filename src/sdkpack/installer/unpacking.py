@@ -1,4 +1,4 @@
-"""Writing a payload's files, each checked against its hash."""
+"""Writing a cargo's files, each checked against its hash."""
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -9,7 +9,7 @@ from sdkpack.base.errors import IntegrityError
 from sdkpack.base.folders import EarlyWriteback
 from sdkpack.base.streams import Chunk, hash_chunks
 from sdkpack.base.threads import in_parallel, read_ahead
-from sdkpack.installer.payloads import FileStream
+from sdkpack.installer.cargo import FileStream
 from sdkpack.tree.manifest import Entry
 
 _THREADS = 2  # each holds a 128 MiB window
@@ -48,5 +48,5 @@ def _written(
         if stop.is_set():
             return
         output.write(chunk)
-        stream.flush()  # the payload may read it back
+        stream.flush()  # the cargo may read it back
         yield chunk

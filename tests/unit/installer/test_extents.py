@@ -15,9 +15,9 @@ from support.compact import BASE, LINK, PACK, A, B
 from support.standins import noise, sha256
 
 from sdkpack.base.zstd import zstd
+from sdkpack.installer.cargo import Places
 from sdkpack.installer.extents import MAX_CHUNKS, TABLE_MEMBER, ExtentTable
 from sdkpack.installer.packs import Packs
-from sdkpack.installer.payloads import Places
 from sdkpack.installer.unpacking import unpack
 from sdkpack.model import Entry
 from sdkpack.stages.emit.bundle import packer
@@ -51,11 +51,11 @@ def pack(contents, work, step):
 
 def remake(files, members, wanted, folder):
     table = ExtentTable(io.BytesIO(zstd.decompress(members[TABLE_MEMBER])), files)
-    payload = Packs(table, lambda name: io.BytesIO(members[name]))
+    cargo = Packs(table, lambda name: io.BytesIO(members[name]))
     places = Places(lambda entry: folder / entry.path, folder / "scratch")
-    unpack(payload.streams(wanted, places), lambda entry: places.path_of(entry).open("xb"))
+    unpack(cargo.streams(wanted, places), lambda entry: places.path_of(entry).open("xb"))
     used = sum(path.stat().st_blocks * 512 for path in places.scratch.glob("*"))
-    assert used <= payload.scratch_bytes(wanted, places.find) + 4096 * len(files)
+    assert used <= cargo.scratch_bytes(wanted, places.find) + 4096 * len(files)
     return {path.name: sha256(path) for path in folder.glob("file-*")}
 
 

@@ -52,12 +52,12 @@ class BundleEmitter(Emitter):
             licenses={name: read_licenses(item.draft) for name, item in by_component.items()},
             packages={index["name"]: (index, item.artifact.sha256) for index, item in ours},
         )
-        payload = [
+        cargo = [
             Piece(p.artifact.path.as_posix(), p.draft, p.artifact.size, p.artifact.sha256)
             for p in packages
         ]
         members = {name: item.artifact.path.as_posix() for name, item in by_component.items()}
-        return _with_sidecars(job, _volumes(job, manifest, papers + payload, members), content)
+        return _with_sidecars(job, _volumes(job, manifest, papers + cargo, members), content)
 
 
 class CompactBundleEmitter(Emitter):
@@ -85,10 +85,10 @@ class CompactBundleEmitter(Emitter):
 
     def finish(self, manifest: Manifest) -> list[Staged]:
         job = self.job
-        payload = self._packer.finish(manifest)
+        cargo = self._packer.finish(manifest)
         content = manifest.to_bytes()
         papers = _papers(job, manifest, content, self._licenses, packages={})
-        volumes = _volumes(job, manifest, papers + payload, packages={})
+        volumes = _volumes(job, manifest, papers + cargo, packages={})
         draft = job.work / "chunks.part"
         rows = self._packer.chunk_rows(manifest)
         chunk_index.write_chunk_index(draft, hashlib.sha256(content).hexdigest(), rows)

@@ -15,7 +15,7 @@ from sdkpack.base.streams import joined, read_chunks, read_span
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer import deltas
 from sdkpack.installer.bundle import Bundle, BundleIndex
-from sdkpack.installer.payloads import Change, Places
+from sdkpack.installer.cargo import Change, Places
 from sdkpack.installer.unpacking import unpack
 from sdkpack.model import Entry, Manifest
 from sdkpack.model.chunk_index import read_chunk_index
@@ -50,12 +50,12 @@ def make_patch(
     changed = _new_contents(before, new.manifest)
     changes: dict[str, Change] = {}
     if old.chunk_index:
-        payload = _as_extents(old, old.chunk_index, new, changed, work)
+        cargo = _as_extents(old, old.chunk_index, new, changed, work)
     else:
         packed = _as_changes(old, new, changed, work)
         changes = {e.sha256: change for e, (change, _) in zip(changed, packed, strict=True)}
-        payload = [piece for _, piece in packed]
-    members = [manifest_piece(joined(new.manifest_chunks())), *payload]
+        cargo = [piece for _, piece in packed]
+    members = [manifest_piece(joined(new.manifest_chunks())), *cargo]
     index = BundleIndex(
         sdkpack=__version__,
         build_number=new.index.build_number,
@@ -144,7 +144,7 @@ def _forerunners(old: Manifest, changed: Iterable[Entry]) -> dict[str, Entry]:
 def _spool(bundle: Bundle, entries: Collection[Entry], work: Path) -> None:
     """Writes each file under its hash."""
     places = Places(lambda entry: work / entry.sha256, work / "scratch")
-    unpack(bundle.payload.streams(entries, places), lambda e: places.path_of(e).open("wb"))
+    unpack(bundle.cargo.streams(entries, places), lambda e: places.path_of(e).open("wb"))
     remove_work(places.scratch)
 
 

@@ -20,7 +20,7 @@ Find = Callable[[str], Path | None]  # the file at hand that has a hash
 
 @dataclass(frozen=True)
 class Places:
-    """Where the files are, for a payload that reads them."""
+    """Where the files are, for a cargo that reads them."""
 
     path_of: Callable[[Entry], Path]  # the caller writes each chunk there before it takes the next
     scratch: Path  # a folder to make, if one is needed
@@ -35,7 +35,7 @@ class Change:
     base: str = ""
 
 
-class Payload(ABC):
+class Cargo(ABC):
     @abstractmethod
     def carries(self, entry: Entry) -> bool: ...
 
@@ -52,7 +52,7 @@ class Payload(ABC):
         """Together they give the wanted files, the largest first. Each may have a thread."""
 
 
-class Packages(Payload):
+class Packages(Cargo):
     """A conda package for each component."""
 
     def __init__(
@@ -84,7 +84,7 @@ class Packages(Payload):
             raise IntegrityError(f"{name} lacks {some(left, 3)}", COPY_AGAIN)
 
 
-class Changes(Payload):
+class Changes(Cargo):
     """A member for each new content."""
 
     def __init__(self, changes: Mapping[str, Change], member: Callable[[str], Window]) -> None:
