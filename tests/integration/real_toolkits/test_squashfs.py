@@ -53,6 +53,7 @@ def test_apptainer_binds_the_image(shared_real, tmp_path):
     programs = conda_environment(default_work() / "apptainer", "apptainer")
     container = roots.busybox_root(tmp_path / "container")
     roots.add_libraries(container, roots.HOST_LIBRARIES)
+    (container / "tmp").mkdir()  # nvcc writes there, and Apptainer binds only what exists
     project = standins.write_folder(tmp_path / "project", cuda.PROJECT)
     script = ". /opt/cuda/activate.sh && cd /work && nvcc kernel.cu -o kernel && ./kernel"
     binds = ("--bind", f"{image}:/opt/cuda:image-src=/", "--bind", f"{project}:/work")
