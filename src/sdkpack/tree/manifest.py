@@ -20,7 +20,7 @@ from sdkpack.base.records import from_plain
 from sdkpack.base.streams import Readable, read_chunks, read_head
 from sdkpack.base.text import parse_json, read_limited
 from sdkpack.tree import manifest_rows
-from sdkpack.tree.node_rules import NodeRules
+from sdkpack.tree.node_rules import FrameworkTrial, NodeRules
 
 FORMAT = 1
 MANIFEST_NAME = "sdkpack-manifest.json"
@@ -122,6 +122,24 @@ class PackagedComponent:
 
 
 @dataclass(frozen=True)
+class InstalledPackage:
+    """A wheel of an application, or a conda package of its Python."""
+
+    name: str
+    version: str
+    license: str
+    filename: str  # of its input
+
+
+@dataclass(frozen=True)
+class PackagedApplication:
+    python: str  # the interpreter's path in the tree
+    packages: list[InstalledPackage]
+    trials: list[FrameworkTrial]
+    libraries: list[str]  # globs for the names of the SDK's libraries
+
+
+@dataclass(frozen=True)
 class Manifest:
     sdk: str
     version: str
@@ -134,6 +152,7 @@ class Manifest:
     components: list[PackagedComponent]
     files: list[Entry]
     proof: NodeRules = field(default_factory=NodeRules)
+    application: PackagedApplication | None = None
 
     @property
     def title(self) -> str:
@@ -159,6 +178,8 @@ class Manifest:
         """JSON with one file a line, so that two manifests compare well with diff."""
         head = dataclasses.asdict(dataclasses.replace(self, files=[]))
         del head["files"]
+        if self.application is None:
+            del head["application"]  # sdkpack 0.1 refuses a field that it does not know
         opening = json.dumps({"format": FORMAT, **head}, indent=1, sort_keys=True)[:-2]
         text = io.BytesIO()  # joining the rows would hold them three times
         text.write(opening.encode() + manifest_rows.FILES_OPENING)

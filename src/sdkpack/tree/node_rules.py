@@ -77,6 +77,15 @@ class Program:
 
 
 @dataclass(frozen=True)
+class FrameworkTrial:
+    """Python code with which `check` tries a framework of an application."""
+
+    name: str
+    load: str  # imports it and opens its libraries; needs no device
+    compute: str = ""  # on a device, sets `result` to the sum of the squares of 0 to 255
+
+
+@dataclass(frozen=True)
 class Benchmark:
     """A recipe gives the defaults, and the user's settings the rest."""
 

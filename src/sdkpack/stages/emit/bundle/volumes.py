@@ -84,7 +84,8 @@ def write_volumes(
     split: int | None,
 ) -> list[Staged]:
     kind = "patch" if index.base else "bundle"
-    version = FORMAT if any(piece.name == TABLE_MEMBER for piece in members) else PLAIN_FORMAT
+    has_extents = any(piece.name == TABLE_MEMBER for piece in members)
+    version = FORMAT if has_extents or manifest.application else PLAIN_FORMAT
     listed = Piece.of("index", dump_json({"format": version, **dataclasses.asdict(index)}))
     pieces = [runtime, listed, *members]
     total = sum(piece.size for piece in pieces)
