@@ -20,7 +20,7 @@ from sdkpack.artifacts.reader import (
 )
 from sdkpack.base.streams import joined
 from sdkpack.installer.bundle import Bundle, open_bundle, verify_bundle
-from sdkpack.model import Upload, UsageError, chunk_index
+from sdkpack.model import Manifest, Upload, UsageError, chunk_index
 from sdkpack.tree.packages import read_info
 from sdkpack.tree.verify import Verdict
 
@@ -50,6 +50,11 @@ class BundleReader(ArtifactReader):
 
     def manifest_bytes(self) -> bytes:
         return joined(self.bundle.manifest_chunks())
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """That of an application's patch has all but the files that stay as they are."""
+        return self.bundle.manifest
 
     def uploads(self, options: UploadOptions) -> Uploads:
         if options.as_files or self.bundle.is_patch:

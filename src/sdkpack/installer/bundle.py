@@ -2,7 +2,9 @@
 
 import hashlib
 import io
-from collections.abc import Iterator, Sequence
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,8 +17,9 @@ from sdkpack.base.streams import Chunk, ChunkReader, hash_chunks, read_chunks, t
 from sdkpack.base.text import parse_json
 from sdkpack.base.threads import in_parallel
 from sdkpack.base.zstd import decoded, zstd
-from sdkpack.installer.cargo import Cargo, Change, Changes, Packages
+from sdkpack.installer.cargo import Cargo, Change, Changes, MixedCargo, Packages
 from sdkpack.installer.extents import TABLE_MEMBER, ExtentTable, pack_member
+from sdkpack.installer.manifest_edits import EDITS_MEMBER, EXCERPT_MEMBER, ManifestEdits
 from sdkpack.installer.packs import Packs
 from sdkpack.installer.signatures import Vet
 from sdkpack.installer.volumes import COPY_AGAIN, FORMAT, Volume, VolumeSet, Window
@@ -50,6 +53,7 @@ class Bundle:
         self.path = path
         self.header = volumes.header
         self._volumes = volumes
+        self._completed = b""  # the whole manifest of a patch that has an excerpt, compressed
         header = self.header
         text = Window(
             volumes, header.runtime_size, min(header.index_size, MAX_MANIFEST_BYTES)
@@ -66,7 +70,7 @@ class Bundle:
                 self._spans[clean_path(name)] = (offset, size, sha256)
                 offset += size
             used = {
-                MANIFEST_MEMBER,
+                *((EXCERPT_MEMBER, EDITS_MEMBER) if self.has_excerpt else (MANIFEST_MEMBER,)),
                 *self.index.packages.values(),
                 *(c.member for c in self.index.changes.values()),
             }
@@ -81,8 +85,13 @@ class Bundle:
 
     @property
     def is_compact(self) -> bool:
-        """Or a patch that was made from a chunk index."""
+        """Or a patch that was made from a chunk index, or that leads to an application."""
         return TABLE_MEMBER in self._spans
+
+    @property
+    def has_excerpt(self) -> bool:
+        """Until `complete`, the manifest of such a patch lacks the rows that its base has too."""
+        return self.is_patch and EXCERPT_MEMBER in self._spans
 
     @property
     def volume_paths(self) -> list[Path]:
@@ -107,8 +116,63 @@ class Bundle:
                 f"{self.path} is altered: {some(bad, 3)} fails its hash", COPY_AGAIN
             )
 
+    def packed_manifest(self) -> bytes:
+        """The whole manifest, as zstd."""
+        if not self.has_excerpt:
+            return b"".join(self.checked_chunks(MANIFEST_MEMBER))
+        if not self._completed:
+            raise UsageError(
+                f"{self.path} is a patch of an application, which has only a part of its manifest",
+                "Name the bundle that it leads to, that bundle's manifest, or a patched prefix.",
+            )
+        return self._completed
+
     def _open_manifest(self) -> zstd.ZstdFile:
-        return zstd.ZstdFile(io.BytesIO(b"".join(self.checked_chunks(MANIFEST_MEMBER))))
+        return zstd.ZstdFile(io.BytesIO(self.packed_manifest()))
+
+    def _open_excerpt(self) -> zstd.ZstdFile:
+        return zstd.ZstdFile(io.BytesIO(b"".join(self.checked_chunks(EXCERPT_MEMBER))))
+
+    @cached_property
+    def _excerpt(self) -> Manifest:
+        return load_manifest(self._open_excerpt, self.path)
+
+    @cached_property
+    def _edits(self) -> ManifestEdits:
+        try:
+            if self._spans[EDITS_MEMBER][1] > MAX_MANIFEST_BYTES:
+                raise ValueError("they are larger than a manifest may be")
+            document = json.loads(b"".join(self.checked_chunks(EDITS_MEMBER)))
+            return from_plain(ManifestEdits, document, skip_unknown=True)
+        except (ValueError, RecursionError) as error:
+            raise IntegrityError(
+                f"{self.path} has bad edits to the manifest: {error}", "Make the patch again."
+            ) from error
+
+    def edited(self, base: Iterable[bytes]) -> Iterator[bytes]:
+        """What a patch that has an excerpt makes of its base's manifest."""
+        with self._open_excerpt() as plain:
+            yield from self._edits.apply(base, read_chunks(plain, MAX_MANIFEST_BYTES))
+
+    def complete(self, whole: Iterable[bytes]) -> None:
+        """Take this as the manifest in place of the excerpt, if it has the right hash."""
+        digest = hashlib.sha256()
+        packed = io.BytesIO()
+        with zstd.ZstdFile(packed, "w", level=1) as plain:
+            for chunk in tapped(whole, digest.update):
+                plain.write(chunk)
+        if digest.hexdigest() != self._edits.sha256:
+            raise IntegrityError(
+                f"{self.path} does not give the manifest that it names",
+                "Make the patch again, or install the whole bundle.",
+            )
+        self._completed = packed.getvalue()
+
+        def held_once(entry: Entry) -> Entry:
+            same = self._excerpt.by_path.get(entry.path, entry)
+            return same if same == entry else entry
+
+        self.read_manifest(held_once)
 
     def manifest_chunks(self) -> Iterator[bytes]:
         """Its bytes are not kept, as they would be a third of all that an install holds."""
@@ -117,7 +181,7 @@ class Bundle:
 
     @cached_property
     def manifest_sha256(self) -> str:
-        return hash_chunks(self.manifest_chunks())
+        return self._edits.sha256 if self.has_excerpt else hash_chunks(self.manifest_chunks())
 
     def read_manifest(self, keep: Keep) -> Manifest:
         """In place of `manifest`, for a reader that holds most of the entries already."""
@@ -126,13 +190,24 @@ class Bundle:
 
     @cached_property
     def manifest(self) -> Manifest:
-        return load_manifest(self._open_manifest, self.path)
+        return self._excerpt if self.has_excerpt else load_manifest(self._open_manifest, self.path)
+
+    @cached_property
+    def component_sizes(self) -> Counter[str]:
+        if self.has_excerpt:
+            return Counter(self._edits.sizes)
+        sizes: Counter[str] = Counter()
+        for entry in self.manifest.files:
+            sizes[entry.component] += entry.size
+        return sizes
 
     @cached_property
     def cargo(self) -> Cargo:
         cargo: Cargo
         if self.is_compact:
             cargo = Packs(self._extent_table(), self.member)
+            if self.index.changes:
+                cargo = MixedCargo(cargo, Changes(self.index.changes, self.member))
         elif self.is_patch:
             cargo = Changes(self.index.changes, self.member)
         else:
@@ -149,8 +224,10 @@ class Bundle:
 
     def _extent_table(self) -> ExtentTable:
         packed = io.BytesIO(b"".join(self.checked_chunks(TABLE_MEMBER)))
+        # By the excerpt's rows, so that the table can be checked with no prefix at hand.
+        files = (self._excerpt if self.has_excerpt else self.manifest).files
         try:
-            table = ExtentTable(ChunkReader(decoded(packed)), self.manifest.files)
+            table = ExtentTable(ChunkReader(decoded(packed)), files)
             if not all(pack_member(number) in self._spans for number in range(table.packs)):
                 raise ValueError("it names a pack that is not there")
             if table.has_bases and not self.is_patch:
@@ -190,4 +267,6 @@ def open_bundle(
 def verify_bundle(bundle: Bundle) -> Verdict:
     """Opening it has checked its bytes. This checks that its tables give every file."""
     _ = bundle.cargo
+    if bundle.has_excerpt:
+        _ = bundle.manifest_sha256  # reads the edits
     return Verdict(len(bundle.index.members), [])

@@ -108,3 +108,26 @@ class Changes(Cargo):
         else:
             with zstd.ZstdFile(packed) as plain:
                 yield entry, read_chunks(plain, entry.size)
+
+
+class MixedCargo(Cargo):
+    """Two cargoes in one patch. No content is in both, and neither relies on the other's."""
+
+    def __init__(self, first: Cargo, second: Cargo) -> None:
+        self._parts = (first, second)
+
+    def carries(self, entry: Entry) -> bool:
+        return any(part.carries(entry) for part in self._parts)
+
+    def bases(self, entry: Entry) -> set[str]:
+        return next(part.bases(entry) for part in self._parts if part.carries(entry))
+
+    def scratch_bytes(self, wanted: Collection[Entry], find: Find) -> int:
+        return sum(part.scratch_bytes(share, find) for part, share in self._shares(wanted))
+
+    def streams(self, wanted: Collection[Entry], places: Places) -> list[FileStream]:
+        shares = self._shares(wanted)
+        return [files for part, share in shares for files in part.streams(share, places)]
+
+    def _shares(self, wanted: Collection[Entry]) -> list[tuple[Cargo, list[Entry]]]:
+        return [(part, list(filter(part.carries, wanted))) for part in self._parts]

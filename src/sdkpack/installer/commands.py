@@ -57,8 +57,7 @@ def describe(bundle: Bundle) -> dict[str, object]:
         "volumes": bundle.header.volumes,
         "base": bundle.index.base or None,
         "components": [
-            vars(part) | {"size": sum(e.size for e in manifest.files if e.component == part.name)}
-            for part in manifest.components
+            vars(part) | {"size": bundle.component_sizes[part.name]} for part in manifest.components
         ],
         "changed_files": [entry.path for entry in bundle.changed_files],
         "compact": bundle.is_compact,
@@ -78,9 +77,7 @@ def _list(bundle: Bundle, as_json: bool) -> None:
         return
     rows = [("COMPONENT", "VERSION", "SIZE", "LICENCE", "FROM THE HOST")]
     for part in manifest.components:
-        size = human_size(
-            sum(entry.size for entry in manifest.files if entry.component == part.name)
-        )
+        size = human_size(bundle.component_sizes[part.name])
         needs = list(part.host_libraries)
         if part.glibc:
             needs.insert(0, f"glibc {part.glibc}")

@@ -19,6 +19,7 @@ from sdkpack.installer.equip import equip, room_for_runtime
 from sdkpack.installer.generations import NewTree
 from sdkpack.installer.launchers import linked_generation
 from sdkpack.installer.lifecycle import Outcome, edit_warnings, own_problems
+from sdkpack.installer.origins import complete_manifest, keep_origin, room_for_origin
 from sdkpack.installer.prefix import Prefix
 from sdkpack.installer.record import Generation
 from sdkpack.installer.signatures import read_signers, required_signers
@@ -75,6 +76,8 @@ def install(
 
 
 def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome:
+    if bundle.has_excerpt and not complete_manifest(bundle, place):
+        return _without_its_manifest(bundle, place, options)
     current = place.current
     choice = choose(options.components, current, bundle)
     place.warnings += choice.warnings
@@ -105,7 +108,7 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         _check_succession(bundle, place, options, current, new)
     old_trees = [place.folder(item.number) for item in place.kept]
     new_tree = NewTree(manifest, bundle, old_trees, current.versions if current else ())
-    needed = new_tree.needed_bytes + room_for_runtime(bundle, place)
+    needed = new_tree.needed_bytes + room_for_runtime(bundle, place) + room_for_origin(bundle)
     require_space(place.root, needed)
     _require_one_disk(place)
     if not options.dry_run:
@@ -115,6 +118,7 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
             make_link(work / "trial", "tree")  # to refuse a disk with no links at once
             new_tree.write(work / "tree", manifest_chunks(), work / "scratch")
             _equip(bundle, place, options, work)
+            keep_origin(bundle, place)
             place.switch(action, new, work / "tree")
     libraries = host_libraries(manifest)
     if absent := [name for name, present in libraries.items() if not present]:
@@ -130,6 +134,21 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         shared_files=len(new_tree.shared),
         host_libraries=list(libraries),
         warnings=place.warnings,
+    )
+
+
+def _without_its_manifest(patch: Bundle, place: Prefix, options: _InstallOptions) -> Outcome:
+    """The prefix has nothing from which to complete the patch's excerpt. This says why."""
+    current = place.require_current()
+    if patch.manifest_sha256 not in (current.manifest, current.origin):
+        if options.repair:
+            return _repair_from_another(patch, place, options, current)
+        _require_base(patch, place, current)
+    _require_its_manifest(place, current)
+    raise IntegrityError(
+        f"the patch relies on the whole manifest of the bundle behind generation {current.number}, "
+        f"whose copy in {place.own} is lost or changed",
+        "Install a whole bundle, and then the patches that follow it.",
     )
 
 
@@ -159,6 +178,8 @@ def _unchanged(
         # A patch that is applied a second time must not set the chain back.
         if not bundle.is_patch or _is_base(current, bundle) or not current.origin:
             current.origin = new.origin
+            with explain_full_disk(place.root, room_for_origin(bundle)):
+                keep_origin(bundle, place)
         _mend(bundle, place, options)
     place.warnings += edit_warnings(place.folder(current.number), manifest)
     action = "repair" if options.repair else "install"
@@ -209,22 +230,31 @@ def _require_one_disk(place: Prefix) -> None:
         )
 
 
-def _check_succession(
-    bundle: Bundle, place: Prefix, options: _InstallOptions, current: Generation, new: Generation
-) -> None:
-    if bundle.is_patch and not _is_base(current, bundle):
+def _require_base(patch: Bundle, place: Prefix, current: Generation) -> None:
+    if not _is_base(current, patch):
         raise IntegrityError(
-            f"wrong base: the patch is for {bundle.index.base_title}, manifest "
-            f"{bundle.index.base[:12]}; {place.root} has {current.title}, "
+            f"wrong base: the patch is for {patch.index.base_title}, manifest "
+            f"{patch.index.base[:12]}; {place.root} has {current.title}, "
             f"{(current.origin or current.manifest)[:12]}",
             "Apply the earlier patches first, or install the whole bundle.",
         )
-    if bundle.is_patch and not current.has_its_manifest(place.folder(current.number)):
+
+
+def _require_its_manifest(place: Prefix, current: Generation) -> None:
+    if not current.has_its_manifest(place.folder(current.number)):
         raise IntegrityError(
             f"the patch relies on files of generation {current.number}, whose manifest is lost or "
             "changed",
             "Install a whole bundle, and then the patches that follow it.",
         )
+
+
+def _check_succession(
+    bundle: Bundle, place: Prefix, options: _InstallOptions, current: Generation, new: Generation
+) -> None:
+    if bundle.is_patch:
+        _require_base(bundle, place, current)
+        _require_its_manifest(place, current)
     if (place.signers or options.signers) and not options.allow_older and _is_older(new, current):
         raise IntegrityError(
             f"{bundle.path} is older than the installed {current.title}",

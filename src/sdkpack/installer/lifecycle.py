@@ -16,6 +16,7 @@ from sdkpack.installer.launchers import (
     linked_generation,
     runtime_of_sdkctl,
 )
+from sdkpack.installer.origins import remove_unused_origins
 from sdkpack.installer.prefix import Prefix
 from sdkpack.installer.record import RECORD_NAME, SPARE_NAME, Event, Generation
 from sdkpack.installer.removal import manifest_file, remains_of
@@ -154,6 +155,7 @@ def prune(prefix: Path | str, keep: int = 1, *, dry_run: bool = False) -> Outcom
             in_use = (place.record.runtime, runtime_of_sdkctl(place.root))
             spare = [path for path in runtimes_in(place.own) if path.name not in in_use]
             _remove_runtimes(place, spare)
+            remove_unused_origins(place)
             removed = (item for item in place.record.generations if item.removed)
             trees = (
                 place.folder(item.number) for item in removed if not _is_unfinished(place, item)
@@ -230,6 +232,7 @@ def uninstall(prefix: Path | str, *, dry_run: bool = False) -> Outcome:
             numbers = sorted(set(numbers) - set(unfinished))
             return Outcome("uninstall", True, place.root, removed=numbers, warnings=place.warnings)
         _remove_launchers(place)
+        remove_unused_origins(place)
         _remove_runtimes(place, runtimes_in(place.own))
         for name in (SPARE_NAME, RECORD_NAME, place.root_keeper.name):
             (place.own / name).unlink(missing_ok=True)

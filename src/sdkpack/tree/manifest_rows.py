@@ -4,6 +4,7 @@ Decoding it all at once takes five times the room of the file. Each function rai
 at any other layout, or at damage; the caller then decodes the whole, which tells the two apart.
 """
 
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,31 @@ def rows_in(pieces: Iterable[bytes]) -> Iterator[Any]:
 
 def _decoded(rows: bytearray) -> Any:
     return json.loads(f"[{rows.decode()}]")
+
+
+def lines_in(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Each with its end, so that together they are the chunks' bytes, in any layout."""
+    unfinished = bytearray()
+    for chunk in chunks:
+        for line in io.BytesIO(chunk):
+            if not line.endswith(b"\n"):
+                unfinished += line
+            elif unfinished:
+                yield bytes(unfinished) + line
+                unfinished.clear()
+            else:
+                yield line
+    if unfinished:
+        yield bytes(unfinished)
+
+
+def is_inner_row(line: bytes) -> bool:
+    """Whether it is a row that another follows. A manifest is still JSON without such lines."""
+    return line.startswith(_ROW_OPENING) and line.endswith(b"}" + ROW_SEPARATOR)
+
+
+def is_link_row(line: bytes) -> bool:
+    return b'"kind": "link"' in line
 
 
 def require_last_row(stream: BinaryIO) -> None:
