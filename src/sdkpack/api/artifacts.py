@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from sdkpack.artifacts.reader import ArtifactReader, Inspection, existing
 from sdkpack.base.files import explain_full_disk
 from sdkpack.base.workspace import workspace
 from sdkpack.installer.bundle import open_bundle
+from sdkpack.installer.manifest_edits import row_numbers
 from sdkpack.model import Artifact, Entry, Manifest, Reporter, UsageError, chunk_index
 from sdkpack.pipeline.rehearsal import identify, rehearse
 from sdkpack.pipeline.site import Site
@@ -95,8 +96,9 @@ def diff(
 ) -> list[Artifact]:
     """Write a patch that turns an install of `old` into one of the bundle `new`.
 
-    `old` is a bundle, a manifest, a tree, a prefix or the last patch. A bundle allows deltas,
-    and a manifest that has its chunk index beside it lets the patch leave out unchanged chunks.
+    `old` is a bundle, a manifest, a tree, a prefix or, unless it is an application's, the last
+    patch. A bundle allows deltas, and a manifest that has its chunk index beside it lets the patch
+    leave out unchanged chunks.
     """
     old = Path(old)
     new = Path(new)
@@ -137,11 +139,17 @@ def _old_build(base: ArtifactReader, new: Manifest) -> OldBuild:
             return same
         return dataclasses.replace(old, member="")
 
+    def rows(old: Manifest, chunks: Iterable[bytes]) -> dict[bytes, int]:
+        # Only a prefix that has an application is sure to keep its bundle's whole manifest.
+        return row_numbers(chunks) if old.application and new.application else {}
+
     if isinstance(base, BundleReader) and not base.bundle.is_patch:
         bundle = base.bundle
-        return OldBuild(bundle.read_manifest(held_once), bundle.manifest_sha256, bundle=bundle)
+        manifest = bundle.read_manifest(held_once)
+        numbers = rows(manifest, bundle.manifest_chunks())
+        return OldBuild(manifest, bundle.manifest_sha256, numbers, bundle=bundle)
     content = base.manifest_bytes()
     sha256 = hashlib.sha256(content).hexdigest()
     manifest = parse_manifest(content, base.path, held_once)
     index = chunk_index.find(base.path, sha256) if isinstance(base, ManifestReader) else None
-    return OldBuild(manifest, sha256, chunk_index=index)
+    return OldBuild(manifest, sha256, rows(manifest, [content]), chunk_index=index)

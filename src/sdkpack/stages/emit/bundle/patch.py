@@ -1,21 +1,22 @@
-"""A patch: the new manifest, and only those contents that the old tree does not have."""
+"""A patch: the new manifest or its changes, and only the contents that the old tree lacks."""
 
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sdkpack import __version__
-from sdkpack.base.errors import UsageError
+from sdkpack.base.errors import IntegrityError, UsageError
 from sdkpack.base.folders import remove_work
 from sdkpack.base.streams import joined, read_chunks, read_span
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer import deltas
 from sdkpack.installer.bundle import Bundle, BundleIndex
 from sdkpack.installer.cargo import Change, Places
+from sdkpack.installer.manifest_edits import EDITS_MEMBER, EXCERPT_MEMBER, ManifestEdits, compare
 from sdkpack.installer.unpacking import unpack
 from sdkpack.model import Entry, Manifest
 from sdkpack.model.chunk_index import read_chunk_index
@@ -24,9 +25,12 @@ from sdkpack.stages.emit.bundle.emitter import manifest_piece
 from sdkpack.stages.emit.bundle.packer import Bases, Packer
 from sdkpack.stages.emit.bundle.volumes import Piece, index_rows, write_volumes
 from sdkpack.stages.emit.compressors import ZSTD_LEVELS, Zstd
+from sdkpack.tree.manifest import parse_manifest
 
 _COMPRESSION = "small"  # a patch is made once, and carried over the worst links
 _THREADS = 2  # each holds a compressor's window
+# A member takes 450 bytes of the index, and small files compress far better together.
+_SMALLEST_DELTA = 32 << 10
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class OldBuild:
 
     manifest: Manifest
     manifest_sha256: str
+    rows: Mapping[bytes, int]  # from `row_numbers`; with none, the patch has the whole manifest
     bundle: Bundle | None = None
     chunk_index: Path | None = None
 
@@ -48,14 +53,16 @@ def make_patch(
             f"no patch leads from {before.title} to {new.manifest.title}", "Use the whole bundle."
         )
     changed = _new_contents(before, new.manifest)
-    changes: dict[str, Change] = {}
-    if old.chunk_index:
-        cargo = _as_extents(old, old.chunk_index, new, changed, work)
-    else:
-        packed = _as_changes(old, new, changed, work)
-        changes = {e.sha256: change for e, (change, _) in zip(changed, packed, strict=True)}
-        cargo = [piece for _, piece in packed]
-    members = [manifest_piece(joined(new.manifest_chunks())), *cargo]
+    listed, papers = _manifest_members(old, new)
+    bases = _known_chunks(old, changed)
+    forerunners = _forerunners(before, changed) if old.bundle else {}
+    apart, packed = _divided(old, new.manifest, changed, forerunners)
+    _spool(new, changed, work)
+    results = _as_changes(old.bundle, apart, forerunners, work)
+    changes = {e.sha256: change for e, (change, _) in zip(apart, results, strict=True)}
+    members = [*papers, *(piece for _, piece in results)]
+    if old.chunk_index or packed:
+        members += _as_extents(listed, packed, bases, work)
     index = BundleIndex(
         sdkpack=__version__,
         build_number=new.index.build_number,
@@ -85,20 +92,62 @@ def _distinct(files: Iterable[Entry]) -> list[Entry]:
     return list({entry.sha256: entry for entry in files}.values())
 
 
+def _manifest_members(old: OldBuild, new: Bundle) -> tuple[Manifest, list[Piece]]:
+    """With the manifest that they list: the whole new one, or its excerpt."""
+    if not old.rows:
+        return new.manifest, [manifest_piece(joined(new.manifest_chunks()))]
+    try:
+        return _as_excerpt(old, new, with_all_links=False)
+    except IntegrityError:
+        # Without the links that it passes through, a link can seem to lead out of the tree.
+        return _as_excerpt(old, new, with_all_links=True)
+
+
+def _as_excerpt(old: OldBuild, new: Bundle, with_all_links: bool) -> tuple[Manifest, list[Piece]]:
+    content, runs = compare(old.rows, new.manifest_chunks(), with_all_links)
+    excerpt = parse_manifest(content, new.path, lambda entry: new.manifest.by_path[entry.path])
+    edits = ManifestEdits(new.manifest_sha256, dict(new.component_sizes), runs)
+    return excerpt, [
+        replace(manifest_piece(content), name=EXCERPT_MEMBER),
+        Piece.of(EDITS_MEMBER, edits.to_bytes()),
+    ]
+
+
+def _divided(
+    old: OldBuild, new: Manifest, changed: list[Entry], forerunners: Collection[str]
+) -> tuple[list[Entry], list[Entry]]:
+    """The contents that get a member each, and those that go into packs."""
+    if old.chunk_index:
+        return [], changed
+    if not new.application:
+        return changed, []  # as every sdkctl applies it
+
+    def is_worth_a_delta(entry: Entry) -> bool:
+        return entry.sha256 in forerunners and entry.size >= _SMALLEST_DELTA
+
+    packed = [entry for entry in changed if not is_worth_a_delta(entry)]
+    return list(filter(is_worth_a_delta, changed)), packed
+
+
+def _known_chunks(old: OldBuild, changed: Iterable[Entry]) -> Bases:
+    bases = Bases()
+    if old.chunk_index:
+        components = {entry.component for entry in changed}
+        chunks = read_chunk_index(old.chunk_index, old.manifest, old.manifest_sha256)
+        for file, offset, digest in chunks:
+            if file.component in components:
+                bases.add(file, offset, digest)
+    return bases
+
+
 def _as_extents(
-    old: OldBuild, index: Path, new: Bundle, changed: Collection[Entry], work: Path
+    listed: Manifest, changed: Collection[Entry], bases: Bases, work: Path
 ) -> list[Piece]:
     """A file relies only on its own component's old files, as the target may have no other."""
     owners: dict[str, set[str]] = {entry.sha256: set() for entry in changed}
-    for entry in new.manifest.files:
+    for entry in listed.files:
         if entry.sha256 in owners:
             owners[entry.sha256].add(entry.component)
-    components = {entry.component for entry in changed}
-    bases = Bases()
-    for file, offset, digest in read_chunk_index(index, old.manifest, old.manifest_sha256):
-        if file.component in components:
-            bases.add(file, offset, digest)
-    _spool(new, changed, work)
     with ExitStack() as cleanup:
         packer = Packer(work, Zstd(_COMPRESSION, _THREADS, checksum=False), cleanup)
         for entry in sorted(changed, key=lambda entry: (entry.component, entry.path)):
@@ -108,16 +157,15 @@ def _as_extents(
                 for chunk in read_span(work / entry.sha256):
                     write(chunk)
             (work / entry.sha256).unlink()
-        return packer.finish(new.manifest, bases.files)
+        return packer.finish(listed, bases.files)
 
 
 def _as_changes(
-    old: OldBuild, new: Bundle, changed: Collection[Entry], work: Path
+    old: Bundle | None, changed: Collection[Entry], forerunners: Mapping[str, Entry], work: Path
 ) -> list[tuple[Change, Piece]]:
-    bases = _forerunners(old.manifest, changed) if old.bundle else {}
-    _spool(new, changed, work)
-    if old.bundle:
-        _spool(old.bundle, _distinct(bases.values()), work)
+    bases = {e.sha256: forerunners[e.sha256] for e in changed if e.sha256 in forerunners}
+    if old:
+        _spool(old, _distinct(bases.values()), work)
 
     def pack(entry: Entry) -> tuple[Change, Piece]:
         base = bases.get(entry.sha256)
