@@ -11,7 +11,10 @@ from sdkpack.settings import Settings
 def plan(
     request: Request, settings: Settings | None = None, reporter: Reporter | None = None
 ) -> Plan:
-    """What `build` would do if the first source is within reach. Uses no network or cache."""
+    """What `build` would do if the first source is within reach.
+
+    Uses no network or cache, except to resolve an application.
+    """
     return resolve_request(request, Site(settings, reporter)).plan
 
 

@@ -11,7 +11,8 @@ from sdkpack.base.errors import UsageError, check_format, suggest
 from sdkpack.base.leftovers import is_leftover
 from sdkpack.base.text import decode, read_limited
 from sdkpack.base.versions import has_reached, is_prerelease, release_key
-from sdkpack.catalog import recipes, tables
+from sdkpack.catalog import frameworks, recipes, tables
+from sdkpack.catalog.frameworks import FrameworkTable
 from sdkpack.catalog.recipes import OldName, Recipe, ReleaseEra, RepackRecipe
 from sdkpack.catalog.tables import File, Table
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert, load_toml, read_toml
@@ -103,6 +104,7 @@ class Catalog:
         found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
         for folder in self._meta:
             products = sorted(p for p in folder.iterdir() if p.is_dir() and not is_leftover(p.name))
+            products = [path for path in products if path.name.lower() != frameworks.FOLDER]
             for path in (*_toml_files(folder), *(p for d in products for p in _toml_files(d))):
                 if path.parent == folder or not re.match(VERSION_PATTERN, path.stem.lower()):
                     raise UsageError(
@@ -110,6 +112,22 @@ class Catalog:
                     )
                 found[path.parent.name.lower()][path.stem.lower()].append(path)
         return {product: dict(versions) for product, versions in found.items()}
+
+    @cached_property
+    def frameworks(self) -> dict[str, FrameworkTable]:
+        """By SDK."""
+        found: dict[str, FrameworkTable] = {}
+        folders = (p for top in self._meta for p in top.iterdir())
+        for folder in (p for p in folders if p.name.lower() == frameworks.FOLDER and p.is_dir()):
+            for path in _toml_files(folder):
+                sdk = path.stem.lower()
+                if sdk not in self.recipes:
+                    raise UsageError(
+                        f"{path} is not named after an SDK", suggest(sdk, self.recipes)
+                    )
+                table = load_toml(path, FrameworkTable, frameworks.FORMAT)
+                found[sdk] = found[sdk].overlaid(table) if sdk in found else table
+        return found
 
     def versions(self, product: str) -> list[str]:
         """Oldest first."""

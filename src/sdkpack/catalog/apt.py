@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 
 from sdkpack.base.errors import UsageError
+from sdkpack.base.patterns import matches
 from sdkpack.base.streams import read_head
 from sdkpack.catalog import expand
 from sdkpack.catalog.recipes import Recipe
 from sdkpack.catalog.tables import File, Table
 from sdkpack.catalog.updates import WHEELS_SOURCE
 from sdkpack.model.documents import convert
-from sdkpack.model.patterns import matches
 
 MAX_INDEX_BYTES = 64 << 20
 _PLATFORMS = {"amd64": "linux-64", "arm64": "linux-aarch64", "ppc64el": "linux-ppc64le"}

@@ -8,13 +8,13 @@ from typing import Any
 from urllib.parse import urljoin
 
 from sdkpack.base.errors import UsageError
+from sdkpack.base.patterns import matches
 from sdkpack.base.text import decode
 from sdkpack.catalog import Catalog, expand
 from sdkpack.catalog.recipes import Recipe
 from sdkpack.catalog.tables import File
 from sdkpack.catalog.updates import INSTALLER_SOURCE, TableUpdate
 from sdkpack.model.documents import convert
-from sdkpack.model.patterns import matches
 
 
 @dataclass(frozen=True)

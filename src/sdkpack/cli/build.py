@@ -89,13 +89,18 @@ def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.R
             out=options.out or api.Request.out,
             compression=options.compression,
             build_number=options.build_number,
+            for_=options.for_,
+            app=options.app,
+            python=options.python,
+            glibc=options.glibc,
         )
         for lock in dict.fromkeys(options.lock) or [None]
         for sdk in dict.fromkeys(words(options.sdk)) or [""]
         for platform in dict.fromkeys(words(options.platform)) or [""]
     ]
     requests = [with_older_options(request, options) for request in requests]
-    if settings.matrix and not any(r.sdk or r.lock or r.installers for r in requests):
+    is_named = any(r.sdk or r.lock or r.installers or r.for_ or r.app for r in requests)
+    if settings.matrix and not is_named:
         return [r for request in requests for r in matrix.expand(settings.matrix, request)], True
     return requests, len(requests) > 1
 

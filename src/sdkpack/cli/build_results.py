@@ -12,6 +12,7 @@ from sdkpack.base.files import human_size
 from sdkpack.base.text import printable
 from sdkpack.cli.comparisons import summary
 from sdkpack.model import Blob
+from sdkpack.model.application import WHEELHOUSE
 from sdkpack.model.plan import BUNDLE
 
 JsonResult = dict[str, object]
@@ -118,6 +119,11 @@ def _say_next_steps(build: api.Build) -> None:
         say(f"On a bare host: extract {made[BUNDLE].name}, then run install.ps1 -Prefix DIR")
     elif BUNDLE in made:
         say(f"On a bare host: sh {shlex.quote(made[BUNDLE].name)} --prefix DIR")
+    if BUNDLE in made and lock.carries_application:
+        say("Then: DIR/bin/sdkctl run -- python SCRIPT")
+    if WHEELHOUSE in made:
+        requirements = shlex.quote(_shown(made[WHEELHOUSE] / "requirements.txt"))
+        say(f"Install the wheels: pip install --no-index -r {requirements}")
     if "squashfs" in made:
         say(f"Mount it: squashfuse {shlex.quote(made['squashfs'].name)} DIR; . DIR/activate.sh")
     if "recipe" in made:
@@ -178,7 +184,9 @@ def say_fetched(fetched: api.Fetched, cache: Path) -> None:
 
 def fetched_json(fetched: api.Fetched, cache: Path) -> JsonResult:
     lock = fetched.lock
-    names = {blob.input: blob.filename for blob in (*lock.blobs, *lock.runtime)}
+    names = {
+        blob.input: blob.filename for blob in (*lock.blobs, *lock.runtime, *lock.builder_blobs)
+    }
     files = [
         {"filename": names[name], **vars(file)} for name, file in sorted(fetched.files.items())
     ]

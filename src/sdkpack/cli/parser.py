@@ -125,6 +125,12 @@ def _add_request(command: argparse.ArgumentParser, choices: Choices) -> None:
     add("--allow-unpinned", action="store_true", help="accept a file that no table pins")
     add("--lock", nargs="+", **_repeatable("FILE", "build exactly what it says", "extend"))
     add("--carry", **_repeatable("PATH", "a source folder or archive, for `bench` to build"))
+    add = command.add_argument_group("from a Python application").add_argument
+    text = "choose what it needs: a requirements file, pyproject.toml, lock, wheel or environment"
+    add("--for", dest="for_", metavar="PATH", help=text)
+    add("--app", metavar="FILE", help="the same, and carry its wheels with a Python")
+    add("--python", metavar="X.Y", help="the target's (default: 3.12, or the next that has wheels)")
+    add("--glibc", metavar="X.Y", help="the target's (default: 2.28)")
     add = command.add_argument_group("installers that hold installers (CANN)").add_argument
     add("--skip-part", **_repeatable("GLOB", "leave out this inner installer"))
     add("--vendor-patch", **_repeatable("FILE", "lay the vendor's patch over the tree"))
@@ -139,7 +145,9 @@ def _add_request(command: argparse.ArgumentParser, choices: Choices) -> None:
         "--format",
         choices=choices.get("format"),
         **_repeatable(
-            "LIST", "conda, bundle, tar, tar.gz, zip, tree, oci, squashfs (default: conda,bundle)"
+            "LIST",
+            "conda, bundle, tar, tar.gz, zip, tree, oci, squashfs, wheelhouse "
+            "(default: conda,bundle; with --app, bundle)",
         ),
     )
     add("--base-image", metavar="FILE", help="for oci: a saved image to build on")
@@ -166,7 +174,11 @@ def _add_request(command: argparse.ArgumentParser, choices: Choices) -> None:
         metavar="E",
         help="for several builds: auto (default), local, debug, slurm",
     )
-    add("--dry-run", action="store_true", help="show the plan only; needs no network or cache")
+    add(
+        "--dry-run",
+        action="store_true",
+        help="show the plan only; needs a network only to resolve an application",
+    )
 
 
 def _add_network(command: argparse.ArgumentParser, downloads: bool) -> None:

@@ -27,7 +27,7 @@ def matching(pattern: str, words: str, max_length: int | None = None) -> msgspec
 Name = Annotated[str, matching(NAME_PATTERN, "lower-case words joined by - or _", 48)]
 Version = Annotated[str, matching(VERSION_PATTERN, "a version such as 11.8.0 or 8.2.rc1", 48)]
 Sha256 = Annotated[str, matching(r"^[0-9a-f]{64}\Z", "a SHA-256 of 64 hexadecimal digits")]
-FileName = Annotated[str, matching(r"^\w[\w.+~ -]*\Z", "a plain file name, with no folder", 200)]
+FileName = Annotated[str, matching(r"^\w[\w.+~! -]*\Z", "a plain file name, with no folder", 200)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # Fields whose values mean the same in any letter case.

@@ -55,6 +55,7 @@ class Job:
     runtime: Runtime | None = None
     staged: dict[str, list[Staged]] = field(default_factory=dict)  # by format, as they finish
     kept: Mapping[str, PreviousPackage] = field(default_factory=dict)  # by package
+    inputs: Mapping[str, Path] = field(default_factory=dict)  # those that are whole
 
     @property
     def lock(self) -> Lock:

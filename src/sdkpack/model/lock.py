@@ -7,8 +7,10 @@ from typing import Annotated, Literal
 import msgspec
 
 from sdkpack.base.errors import UsageError
+from sdkpack.base.host import host_platform
 from sdkpack.base.paths import is_windows
 from sdkpack.base.text import dump_json, parse_json, read_limited
+from sdkpack.model.application import Application
 from sdkpack.model.documents import (
     MAX_DOCUMENT_BYTES,
     Count,
@@ -28,6 +30,7 @@ from sdkpack.tree.node_rules import NodeRules
 
 FORMAT = 1
 ADVICE_SUFFIX = "_advice"  # of the facts that are said before a build
+APPLICATION_FACT = "application"  # why an application takes this release
 SKIPPED_FACT = "skipped_inputs"  # the release has them, and the recipe does not know them
 
 Compression = Literal["fast", "balanced", "small"]
@@ -135,6 +138,9 @@ class Lock(StoredValue, frozen=True):
     degraded: bool = False
     repack: Repack | None = None
     proof: NodeRules | None = None
+    application: Application | None = None
+    # By the builder's platform: a Python that compiles the application's modules there.
+    bytecode_pythons: dict[Name, Blob] = {}
 
     def __post_init__(self) -> None:
         names = [component.name for component in self.components]
@@ -147,6 +153,24 @@ class Lock(StoredValue, frozen=True):
         inputs = [blob.input for blob in (*self.blobs, *self.runtime)]
         if not self.blobs or len(set(inputs)) != len(inputs):
             raise ValueError("`blobs` must hold at least one file, and no input twice")
+        if self.application and (unknown := self.application.inputs - set(inputs)):
+            raise ValueError(f"`blobs` lacks {', '.join(sorted(unknown))}, of the application")
+
+    @property
+    def carries_application(self) -> bool:
+        return bool(self.application and self.application.interpreter)
+
+    @property
+    def sdk_blobs(self) -> tuple[Blob, ...]:
+        """All but the application's."""
+        theirs = self.application.inputs if self.application else ()
+        return tuple(blob for blob in self.blobs if blob.input not in theirs)
+
+    @property
+    def builder_blobs(self) -> tuple[Blob, ...]:
+        """What this host needs for the build, beside the inputs."""
+        blob = self.bytecode_pythons.get(host_platform())
+        return (blob,) if blob else ()
 
     @property
     def title(self) -> str:
@@ -162,6 +186,8 @@ class Lock(StoredValue, frozen=True):
         """The name that a build's files share."""
         digest = hashlib.sha256(self.to_bytes()).hexdigest()[:8]
         name = self.repack.name if self.repack else self.sdk
+        if self.carries_application:
+            name = f"app-{name}"
         return f"{name}-{self.version}-{self.platform}-{self.flavour}-{digest}"
 
     @property

@@ -44,6 +44,10 @@ class Request:
     out: Path | str = "dist"
     compression: str | None = None
     build_number: int | None = None
+    for_: Path | str | None = None
+    app: Path | str | None = None
+    python: str | None = None
+    glibc: str | None = None
 
 
 @dataclass(frozen=True)

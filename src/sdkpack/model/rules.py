@@ -2,9 +2,9 @@
 
 import msgspec
 
+from sdkpack.base.patterns import matches
 from sdkpack.base.versions import is_within
 from sdkpack.model.documents import Name, StoredValue
-from sdkpack.model.patterns import matches
 
 
 class Conditional(StoredValue, frozen=True):

@@ -14,6 +14,7 @@ from sdkpack.base.workspace import scratch_folder
 from sdkpack.installer.lifecycle import verify_prefix
 from sdkpack.installer.survey import is_prefix
 from sdkpack.node import compilers
+from sdkpack.node.application import check_application
 from sdkpack.node.findings import Finding, Findings, State
 from sdkpack.node.installed import InstalledTree, NotTriedError
 from sdkpack.node.processes import run
@@ -47,6 +48,8 @@ def check(path: Path | str, require_device: bool = False) -> Findings:
         findings.append(Finding("libraries", "skipped", error.message))
     else:
         findings += _libraries(tree)
+        if application := tree.manifest.application:
+            findings += check_application(tree, application, require_device)
     for program in tree.proof.programs:
         findings += _program(tree, program, require_device)
     return Findings(tree.host.name, tree.manifest.title, findings)

@@ -7,10 +7,9 @@ from sdkpack.base.files import require_space
 from sdkpack.base.workspace import workspace
 from sdkpack.model import Lock, Request
 from sdkpack.pipeline import reuse
-from sdkpack.pipeline.fallback import require_packages
 from sdkpack.pipeline.inputs import fetch_all, fetching
 from sdkpack.pipeline.pack import Packed, pack, space_for
-from sdkpack.pipeline.plan import choose_plan, choose_task
+from sdkpack.pipeline.plan import choose_plan, choose_task, require_inputs
 from sdkpack.pipeline.runtime import NoRuntimeError, fetch_runtime, skip_bundle
 from sdkpack.pipeline.site import Site
 from sdkpack.pipeline.task import Build, Fetched, Task
@@ -48,7 +47,7 @@ def commit(task: Task, lock: Lock, packed: Packed, site: Site) -> Build:
 def fetch(request: Request, site: Site) -> Fetched:
     """The first half alone: afterwards, the lock builds offline."""
     plan, given = choose_plan(request, site, will_build=False)
-    require_packages(plan.lock, given, site)
+    require_inputs(plan.lock, given, site)
     inputs = fetch_all(plan.lock, given, site)
     files = dict(inputs.files)
     skipped = {}

@@ -43,7 +43,7 @@ def locked_names(locks: Sequence[Path | str]) -> dict[str, str]:
     blobs = (
         blob
         for lock in (read_lock(Path(path)) for path in locks)
-        for blob in (*lock.blobs, *lock.runtime)
+        for blob in (*lock.blobs, *lock.runtime, *lock.bytecode_pythons.values())
     )
     return {sha256: blob.filename for blob in blobs for sha256 in blob.hashes}
 

@@ -75,7 +75,7 @@ def fetching(task: Task, site: Site) -> Iterator[Inputs]:
 
 def fetch_all(lock: Lock, given: Mapping[str, Cached], site: Site) -> Inputs:
     blobs = pin_by_name(lock.blobs, site.cache, site.settings, site.reporter)
-    wanted = [blob for blob in blobs if blob.input not in given]
+    wanted = [blob for blob in (*blobs, *lock.builder_blobs) if blob.input not in given]
     files = fetch(wanted, site.cache, site.settings, site.reporter) | dict(given)
     settled = (blob.settled(files[blob.input].sha256, files[blob.input].size) for blob in blobs)
     return Inputs(msgspec.structs.replace(lock, blobs=tuple(settled)), files)
@@ -85,7 +85,8 @@ def _needs_whole_files(task: Task) -> bool:
     lock = task.plan.lock
     # Artifacts hold the lock, which is not final before every hash is known.
     is_settled = all(len(blob.hashes) == 1 for blob in lock.blobs)
-    return not is_settled or lock.runs_vendor_installer or task.plan.vendor_ca is not None
+    has_other_readers = lock.runs_vendor_installer or lock.application or task.plan.vendor_ca
+    return not is_settled or bool(has_other_readers)
 
 
 def _suited(extractor: Extractor, blob: Blob) -> Extractor:
@@ -104,6 +105,7 @@ def _whole(blob: Blob, file: Cached, advance: Advance) -> InputFile:
         container=extractor.name,
         open_members=partial(extractor.members, file.path, advance),
         slow=extractor.is_slow(file.path),
+        advance=advance,
     )
 
 

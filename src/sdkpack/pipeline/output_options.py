@@ -10,6 +10,7 @@ from sdkpack.base.host import host_platform
 from sdkpack.base.text import words
 from sdkpack.images.archive import identity
 from sdkpack.model import Lock, Plan, Request, UsageError
+from sdkpack.model.application import WHEELHOUSE
 from sdkpack.model.plan import BACKENDS, BUNDLE, DEFAULT_FORMATS, FOLDERS
 from sdkpack.stages.emit.bundle.volumes import volume_size
 
@@ -95,6 +96,19 @@ def _on_base(plan: Plan, base: Path) -> Plan:
     return dataclasses.replace(plan, base_image=base, base_sha256=identity(base))
 
 
+def _of_application(lock: Lock, named: Sequence[str]) -> tuple[str, ...]:
+    if lock.carries_application:
+        return tuple(dict.fromkeys(named)) or (BUNDLE,)
+    if lock.sdk_blobs:
+        return tuple(dict.fromkeys(named)) or (*DEFAULT_FORMATS, WHEELHOUSE)
+    if others := [name for name in named if name != WHEELHOUSE]:
+        raise UsageError(
+            f"this build has only wheels, and nothing to make {some(others)} of",
+            "Build from the application again, with --app.",
+        )
+    return (WHEELHOUSE,)
+
+
 def _formats(lock: Lock, request: Request) -> tuple[str, ...]:
     named = ["tar" if name == "tar.zst" else name for name in words(request.formats)]
     known = [name for name in plugins.names("emitters") if name not in BACKENDS]
@@ -103,6 +117,8 @@ def _formats(lock: Lock, request: Request) -> tuple[str, ...]:
     for name in named:
         if name not in known:
             raise UsageError(f"unknown format {name!r}", suggest(name, known))
+    if lock.application:
+        return _of_application(lock, named)
     if lock.repack is None:
         return tuple(dict.fromkeys(named)) or DEFAULT_FORMATS
     if lock.repack.kind == FOLDERS:

@@ -67,7 +67,16 @@ def pack(task: Task, inputs: Inputs, work: Path, site: Site) -> Packed:
         try:
             with explain_full_disk(task.out, space.usual), ExitStack() as cleanup:
                 make_folder(attempt)
-                job = Job(plan, attempt, site.settings.jobs, cleanup, task.runtime, kept=kept)
+                paths = {name: file.path for name, file in inputs.files.items()}
+                job = Job(
+                    plan,
+                    attempt,
+                    site.settings.jobs,
+                    cleanup,
+                    task.runtime,
+                    kept=kept,
+                    inputs=paths,
+                )
                 packed, listings = _lay_out_and_emit(job, inputs, known, reporter)
             break
         except ChangedError as error:
@@ -96,7 +105,8 @@ def _lay_out_and_emit(
     sizes = inputs.sizes
     to_read = sum(size for name, size in sizes.items() if name not in known)
     with reporter.progress("pack", to_read if all(sizes.values()) else None) as advance:
-        files = {blob.input: inputs.open(blob, advance) for blob in job.lock.blobs}
+        blobs = (*job.lock.blobs, *job.lock.builder_blobs)
+        files = {blob.input: inputs.open(blob, advance) for blob in blobs}
         for name, listing in known.items():
             files[name] = replace(files[name], listing=listing)
         emitters = {name: kind(job) for name, kind in emitters_for(job.plan).items()}
@@ -114,11 +124,12 @@ def _lay_out_and_emit(
 def space_for(plan: Plan, sizes: Mapping[str, int]) -> Space:
     """`sizes` are those of the inputs."""
     whole = {component.name for component in plan.lock.components if component.development}
+    theirs = plan.lock.application.inputs if plan.lock.application else set()
     mostly_used = 0
     for name, size in sizes.items():
         # A small part of a large input may take next to nothing.
         components = Router(plan.lock, name).components
-        if 2 * len(components & whole) > len(components):
+        if name in theirs or 2 * len(components & whole) > len(components):
             mostly_used += size
     emitters = emitters_for(plan).values()
     return Space(

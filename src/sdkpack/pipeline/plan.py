@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,14 +13,15 @@ from sdkpack.base.errors import some
 from sdkpack.catalog import chip_named
 from sdkpack.installer.signatures import sign
 from sdkpack.model import IntegrityError, Lock, Plan, Request, UsageError, zstd
-from sdkpack.model.lock import ADVICE_SUFFIX, SKIPPED_FACT, read_lock
+from sdkpack.model.layout import BASE
+from sdkpack.model.lock import ADVICE_SUFFIX, APPLICATION_FACT, SKIPPED_FACT, read_lock
 from sdkpack.model.platforms import platform_named
 from sdkpack.pipeline.ascend.patches import with_patches
 from sdkpack.pipeline.carry import with_carried
 from sdkpack.pipeline.fallback import Fallbacks, choose_source, require_packages
 from sdkpack.pipeline.given import GivenFiles
 from sdkpack.pipeline.output_options import plan_outputs
-from sdkpack.pipeline.releases import candidates_of
+from sdkpack.pipeline.releases import candidates_of, marked
 from sdkpack.pipeline.reuse import is_built
 from sdkpack.pipeline.runtime import with_runtime
 from sdkpack.pipeline.site import Site
@@ -29,7 +31,6 @@ from sdkpack.stages.fetch.fetcher import by_hand
 from sdkpack.stages.resolve import resolve, with_options
 from sdkpack.stages.resolve.availability import Candidate
 from sdkpack.store.cache import Cache, Cached
-from sdkpack.tree.manifest import FALLBACK_FACT
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def choose_task(request: Request, site: Site) -> Task:
     task = Task(plan, given, Path(request.out).absolute())
     if is_built(plan, task.out, site.cache):
         return task
-    require_packages(plan.lock, given, site)
+    require_inputs(plan.lock, given, site)
     if plan.sign:
         sign(Path(os.devnull), plan.sign)
     return with_runtime(task, site) if plan.needs_runtime else task
@@ -68,23 +69,29 @@ def choose_plan(
 
 
 def resolve_request(request: Request, site: Site, cache: Cache | None = None) -> Resolution:
-    """Uses no network. Only with a `cache` can the result be built."""
+    """Only with a `cache` can the result be built. Only an application takes the network."""
     given = GivenFiles(request, site, cache)
-    others: list[Candidate] = []
+    others: dict[str, Callable[[], Lock]] = {}  # by source
     if request.lock:
         lock = _from_lock(request, Path(request.lock), site)
+    elif request.for_ or request.app:
+        from sdkpack.pipeline.application import ApplicationChoice  # slow to import
+
+        lock, others = ApplicationChoice(request, given, site, is_dry_run=cache is None).locks()
     else:
-        request, (first, *others) = candidates_of(request, given, site)
+        _refuse_target_options(request)
+        request, (first, *later) = candidates_of(request, given, site)
         lock = _lock_of(first, request, site)
+        others = {other.source: partial(_lock_of, other, request, site) for other in later}
     plan = plan_outputs(lock, request)
     lock, files = given.assign(lock)
     if files:
-        others = []  # the user's files belong to the first source
+        others = {}  # the user's files belong to the first source
     if not request.lock:
         lock, patches = with_patches(lock, request, given)
         files |= patches
     lock, carried = with_carried(lock, request, cache)
-    fallbacks = {other.source: partial(_fallback_plan, other, request, site) for other in others}
+    fallbacks = {name: partial(_fallback_plan, other, request) for name, other in others.items()}
     return Resolution(dataclasses.replace(plan, lock=lock), files | carried, fallbacks)
 
 
@@ -92,19 +99,39 @@ def _lock_of(candidate: Candidate, request: Request, site: Site) -> Lock:
     lock = resolve(
         site.catalog, candidate.release, str(request.platform), candidate.source, request
     )
-    facts = dict(lock.facts)
-    if candidate.is_fallback:
-        facts[FALLBACK_FACT] = candidate.source
-    return msgspec.structs.replace(lock, degraded=candidate.degraded, facts=facts)
+    return marked(lock, candidate)
 
 
-def _fallback_plan(candidate: Candidate, request: Request, site: Site) -> Plan:
-    lock, _ = with_carried(_lock_of(candidate, request, site), request, cache=None)
+def _fallback_plan(make_lock: Callable[[], Lock], request: Request) -> Plan:
+    lock, _ = with_carried(make_lock(), request, cache=None)
     return plan_outputs(lock, request)
+
+
+def _refuse_target_options(request: Request) -> None:
+    if request.python or request.glibc:
+        raise UsageError(
+            "--python and --glibc choose an application's wheels", "Add --for or --app."
+        )
+
+
+def require_inputs(lock: Lock, given: dict[str, Cached], site: Site) -> None:
+    """Refuses before any download what this host cannot get or do."""
+    if lock.application:
+        from sdkpack.pipeline.application import require_bytecode_python
+        from sdkpack.pipeline.application.wheels import locate_wheels
+
+        require_bytecode_python(lock)
+        locate_wheels(lock, given, site)
+    require_packages(lock, given, site)
 
 
 def _announce(lock: Lock, request: Request, site: Site) -> None:
     """Say what the user should know before anything is fetched; refuse unpinned downloads."""
+    if reason := lock.facts.get(APPLICATION_FACT):
+        site.reporter.note(f"{lock.sdk} {lock.version}: {reason}")
+        for component in lock.components:
+            if component.name != BASE:
+                site.reporter.note(f"  {component.name}: {component.reason}")
     if lock.lacks:
         recipe = None if request.lock else site.catalog.recipes[lock.sdk]
         caveat = recipe.sources[lock.source].caveat if recipe else ""
@@ -148,6 +175,10 @@ def _from_lock(request: Request, path: Path, site: Site) -> Lock:
         "--chip": request.chip
         and chip_named(request.chip, site.catalog.matching(lock.sdk + "-" + lock.version)[0])
         != lock.chip,
+        "--for": request.for_,
+        "--app": request.app,
+        "--python": request.python,
+        "--glibc": request.glibc,
         "--skip-part": request.skip_parts,
         "--cuda_path": request.repack and request.repack != (lock.repack and lock.repack.name),
     }

@@ -10,11 +10,11 @@ from sdkpack.archives import extractor_for, members_of
 from sdkpack.base.errors import errors_about, some
 from sdkpack.base.files import hash_file
 from sdkpack.base.paths import clean_path
+from sdkpack.base.patterns import matches
 from sdkpack.base.sniff import HEAD_BYTES, instead
 from sdkpack.base.streams import read_head
 from sdkpack.catalog import Pin
 from sdkpack.model import Blob, IntegrityError, Lock, UsageError
-from sdkpack.model.patterns import matches
 from sdkpack.pipeline.ascend.markers import blobs_by_marker
 from sdkpack.pipeline.site import Site
 from sdkpack.stages.layout.router import Router
@@ -84,11 +84,11 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
         )
     extractor = extractor_for(file.path)
     extractor.describe(file.path)  # tells a cut file from a changed one
-    candidates = namesakes or [blob for blob in lock.blobs if blob.container == extractor.name]
+    candidates = namesakes or [blob for blob in lock.sdk_blobs if blob.container == extractor.name]
     if not allowed:
         expected = [
             f"{blob.filename} ({blob.sha256 or blob.md5 or 'no pin'})"
-            for blob in candidates or lock.blobs
+            for blob in candidates or lock.sdk_blobs
         ]
         altered = any(blob.size == file.size for blob in candidates)
         sizes = f" of the pinned {namesakes[0].size}" if namesakes and namesakes[0].size else ""
@@ -103,7 +103,7 @@ def _unpinned(lock: Lock, file: Cached, allowed: bool, site: Site) -> Blob:
     elif len(candidates) != 1:
         with members_of(file.path) as members:
             names = [clean_path(m.path) for m in itertools.islice(members, _MEMBERS_TO_SAMPLE)]
-        candidates = [blob for blob in lock.blobs if _fits(lock, blob, names)]
+        candidates = [blob for blob in lock.sdk_blobs if _fits(lock, blob, names)]
     if len(candidates) != 1:
         raise UsageError(
             f"it is a {extractor.name} archive that fits no input of this build",

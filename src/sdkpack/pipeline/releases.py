@@ -5,17 +5,20 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
+
 from sdkpack.base.errors import some
 from sdkpack.base.text import words
 from sdkpack.base.versions import is_prerelease
 from sdkpack.catalog import Pin, Release
 from sdkpack.catalog.updates import INSTALLER_SOURCE
-from sdkpack.model import Request, UsageError
+from sdkpack.model import Lock, Request, UsageError
 from sdkpack.model.platforms import platform_named
 from sdkpack.pipeline.given import GivenFiles
 from sdkpack.pipeline.site import Site
 from sdkpack.stages.resolve.availability import Candidate, candidates_for
 from sdkpack.stages.resolve.selection import requested_components
+from sdkpack.tree.manifest import FALLBACK_FACT
 
 
 def candidates_of(
@@ -41,6 +44,12 @@ def candidates_of(
     names_components = requested_components(request, release).profile is None
     candidates = candidates_for(releases, platform, source, names_components)
     return request, _at_hand(candidates, platform, request.look_in)
+
+
+def marked(lock: Lock, candidate: Candidate) -> Lock:
+    """With the marks by which `publish` knows a fallback."""
+    facts = lock.facts | ({FALLBACK_FACT: candidate.source} if candidate.is_fallback else {})
+    return msgspec.structs.replace(lock, degraded=candidate.degraded, facts=facts)
 
 
 def _source(request: Request, release: Release) -> str:
@@ -75,7 +84,9 @@ def _narrowed(
                 site.reporter.warn(f"{pin.file.name} is of {name}, which is a prerelease")
             return meant
     if not releases:
-        raise UsageError("no SDK is named", "Pass --sdk or --lock. `sdkpack list` shows them all.")
+        raise UsageError(
+            "no SDK is named", "Pass --sdk, --for, --app or --lock. `sdkpack list` shows them all."
+        )
     if wants_prerelease:
         return releases
     if final := [release for release in releases if not is_prerelease(release.version)]:

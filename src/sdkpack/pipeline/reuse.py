@@ -16,12 +16,12 @@ import msgspec
 
 from sdkpack import plugins
 from sdkpack.base.files import hash_file
+from sdkpack.base.patterns import matches
 from sdkpack.base.threads import in_parallel
 from sdkpack.model import Artifact, Blob, Component, Plan, Staged
 from sdkpack.model.emitters import PreviousPackage
 from sdkpack.model.layout import BASE
 from sdkpack.model.lock import read_lock
-from sdkpack.model.patterns import matches
 from sdkpack.pipeline.site import Site
 from sdkpack.pipeline.task import Build, Contents, Task
 from sdkpack.shipped import shipped_files
@@ -102,7 +102,7 @@ class PreviousBuild:
         self._cache = cache
         emitters = emitters_for(plan)
         makes_packages = emitters.get("conda") is CondaEmitter and "conda" in plan.formats
-        blobs = lock.blobs if makes_packages and not lock.repack else ()
+        blobs = lock.blobs if makes_packages and not (lock.repack or lock.application) else ()
         self._components_of = {blob.input: Router(lock, blob.input).components for blob in blobs}
         self._identities = {blob.input: self._input_identity(blob) for blob in blobs}
         self._package_keys = {}

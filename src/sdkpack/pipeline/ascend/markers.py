@@ -4,9 +4,9 @@ import itertools
 from contextlib import closing
 from pathlib import Path
 
+from sdkpack.base.patterns import matches
 from sdkpack.model import Blob, Extractor, Lock
 from sdkpack.model.ascend import AscendInstall, AscendRules
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.ascend.nesting import inner_names
 
 _NAMES_TO_SAMPLE = 200

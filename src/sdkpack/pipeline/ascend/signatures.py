@@ -20,7 +20,7 @@ _HINT = "Get the file again, and check that --vendor-ca is the vendor's root cer
 def check_vendor_signatures(
     lock: Lock, files: Mapping[str, Cached], root: Path, work: Path, reporter: Reporter
 ) -> None:
-    for blob in lock.blobs:
+    for blob in lock.sdk_blobs:
         path = files[blob.input].path
         with errors_about(blob.filename):
             if (extractor := extractor_for(path)).name != "zip":

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from sdkpack.base.paths import clean_path, follow
+from sdkpack.base.patterns import below, matches
 from sdkpack.model import Entry, Lock, Manifest, SdkpackError, Write, read_chunks
-from sdkpack.model.patterns import below, matches
 from sdkpack.model.repack import RepackTarget
 
 

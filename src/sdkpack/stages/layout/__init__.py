@@ -1,7 +1,7 @@
 """Layout: the inputs' members, under the lock's rules, become a tree and its manifest."""
 
+import dataclasses
 import posixpath
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -13,10 +13,14 @@ from sdkpack.base.errors import errors_about, some
 from sdkpack.base.files import free_space
 from sdkpack.base.versions import version_key
 from sdkpack.model import Blob, Component, Lock, Manifest, Reporter, Sink
+from sdkpack.model.application import APP, PYTHON
 from sdkpack.model.comparison import Comparison
 from sdkpack.stages.layout import additions, checks
+from sdkpack.stages.layout.application import ApplicationLayout
+from sdkpack.stages.layout.application.loans import Loans
 from sdkpack.stages.layout.ascend import lay_out_ascend
 from sdkpack.stages.layout.builder import TreeBuilder
+from sdkpack.stages.layout.elf import GLIBC_LIBRARY
 from sdkpack.stages.layout.input_files import InputFile, InputListing
 from sdkpack.stages.layout.own_versions import own_versions
 from sdkpack.stages.layout.pkgconfig import add_pkgconfig, add_vendors_pkgconfig
@@ -28,7 +32,6 @@ from sdkpack.tree.node_rules import NodeRules
 
 # Free space, in sizes of the inputs, that holds both their plain bytes and the output.
 _SPOOL_ROOM = 10
-_GLIBC = re.compile(r"(ld-linux.*|ld64|lib(c|m|dl|rt|pthread|util|resolv|anl|mvec))\.so.*")
 
 
 class TreeLayout:
@@ -48,11 +51,11 @@ class TreeLayout:
         self._reporter = reporter
         self._windows = WindowsNames() if lock.for_windows else None
         self._tree = TreeBuilder(sinks, self._windows)
-        self._readers = [
-            (blob, InputReader(lock, blob, self._tree, scratch))
-            for blob in lock.blobs
-            if not blob.carried
-        ]
+        self._readers: list[tuple[Blob, InputReader]] = []
+        self._application = None
+        if lock.carries_application:
+            self._application = ApplicationLayout(lock, self._tree, reporter)
+        self._loans = Loans((), self._tree)
         self._facts = lock.tree_facts
 
     @property
@@ -70,6 +73,9 @@ class TreeLayout:
         ]
 
     def run(self, threads: int) -> Manifest:
+        if self._application:  # first, since its libraries decide which of the SDK's are taken
+            self._loans = self._application.add_files(self._files, self._scratch, threads)
+            self._lock = self._loans.without_twins(self._lock)
         self._take_vendor_files(threads)
         try:
             components = self._add_our_files()
@@ -82,7 +88,12 @@ class TreeLayout:
 
     def _take_vendor_files(self, threads: int) -> None:
         lock, files, tree = self._lock, self._files, self._tree
-        if lock.layout.assembly:
+        self._readers = [
+            (blob, InputReader(lock, blob, tree, self._scratch))
+            for blob in lock.sdk_blobs
+            if not blob.carried
+        ]
+        if lock.layout.assembly and self._readers:
             self._facts |= lay_out_ascend(
                 lock, files, self._readers, tree, self._scratch, self._reporter
             )
@@ -106,6 +117,7 @@ class TreeLayout:
         texts = {path: text for listing in listings for path, text in listing.contents.items()}
         versions = own_versions(lock, tree, components, texts)
         self._facts |= {name + VERSION_SUFFIX: version for name, version in versions.items()}
+        self._loans.add_links()
         additions.add_activation(tree, lock)
         additions.add_texts(tree, lock, components)
         if not self._windows:
@@ -132,6 +144,8 @@ class TreeLayout:
             checks.check_required(lock, tree, component)
             checks.check_companion(lock, tree, component)
         checks.check_expected(lock, tree, components, self._reporter)
+        if self._application:
+            self._application.warn_of_host_needs()
         listings = self.listings.values()
         texts = {path: text for listing in listings for path, text in listing.path_files.items()}
         for rule in lock.layout.path_files:
@@ -144,7 +158,8 @@ class TreeLayout:
         lost = sorted(unmet)
         for listing in self.listings.values():
             lost += listing.comparison.degraded_by
-        sizes = {blob.input: self._files[blob.input].whole().stat().st_size for blob in lock.blobs}
+        blobs = lock.blobs if self._application else lock.sdk_blobs
+        sizes = {blob.input: self._files[blob.input].whole().stat().st_size for blob in blobs}
         return Manifest(
             sdk=lock.sdk,
             version=lock.version,
@@ -153,11 +168,18 @@ class TreeLayout:
             degraded=lock.degraded or bool(lost),
             facts=self._facts | ({LACKS_FACT: some(lost, 10)} if lost else {}),
             environment=lock.layout.environment,
-            inputs=[_input(blob, sizes[blob.input]) for blob in lock.blobs],
-            components=[_part(lock, tree, component, unmet) for component in components],
+            inputs=[_input(blob, sizes[blob.input]) for blob in blobs],
+            components=[self._part(component, unmet) for component in components],
             files=[tree.entries[path] for path in sorted(tree.entries)],
             proof=lock.proof or NodeRules(),
+            application=self._application.packaged if self._application else None,
         )
+
+    def _part(self, component: Component, unmet: set[str]) -> PackagedComponent:
+        part = _part(self._lock, self._tree, component, unmet)
+        if self._application and component.name in (APP, PYTHON):
+            return dataclasses.replace(part, glibc=self._application.glibc_of(component.name))
+        return part
 
 
 def _read_inputs(
@@ -208,7 +230,8 @@ def _part(
         for path, elf in tree.elves.items()
         if tree.entries[path].component == component.name and posixpath.dirname(path) in folders
     ]
-    needed = {name for elf in elves for name in elf.needed if not _GLIBC.fullmatch(name)}
+    needed = {name for elf in elves for name in elf.needed if not GLIBC_LIBRARY.fullmatch(name)}
+    searched = (*lock.layout.library_folders, *([f"{APP}/lib"] if lock.carries_application else []))
     return PackagedComponent(
         name=component.name,
         package=component.package,
@@ -219,6 +242,6 @@ def _part(
         host_libraries=sorted(
             name
             for name in needed
-            if not any(f"{folder}/{name}" in tree.entries for folder in lock.layout.library_folders)
+            if not any(f"{folder}/{name}" in tree.entries for folder in searched)
         ),
     )

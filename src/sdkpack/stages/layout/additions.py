@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sdkpack.base.paths import parents
+from sdkpack.base.patterns import matches
 from sdkpack.model import Blob, Component, Entry, Lock, read_span
 from sdkpack.model.layout import BASE
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.builder import TreeBuilder
 from sdkpack.stages.layout.router import relative
 from sdkpack.tree.activation import SHELLS, windows

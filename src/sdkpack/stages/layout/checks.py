@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sdkpack.base.errors import some
 from sdkpack.base.paths import follow
+from sdkpack.base.patterns import matches
 from sdkpack.model import Component, Lock, Reporter, SdkpackError
 from sdkpack.model.layout import BASE, PathFile
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.builder import RECIPE_HINT, TreeBuilder
 
 _ROOT = "\0"  # stands for the tree's root while paths are expanded

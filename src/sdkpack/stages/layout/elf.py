@@ -22,6 +22,8 @@ _DT_STRTAB = 5
 _DT_STRSZ = 10
 _DT_SONAME = 14
 
+GLIBC_LIBRARY = re.compile(r"(ld-linux.*|ld64|lib(c|m|dl|rt|pthread|util|resolv|anl|mvec))\.so.*")
+
 
 @dataclass(frozen=True)
 class Elf:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from sdkpack.model import Entry, Members
+from sdkpack.model import Advance, Entry, Members
 from sdkpack.model.comparison import Comparison
 from sdkpack.stages.layout.builder import TreeBuilder
 from sdkpack.stages.layout.elf import Elf
@@ -57,3 +57,4 @@ class InputFile:
     open_members: Callable[[], Members]
     slow: bool = False
     listing: InputListing | None = None  # stands in for reading it
+    advance: Advance = dataclasses.field(default=lambda _: None)  # for one who reads `whole`

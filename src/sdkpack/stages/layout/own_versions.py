@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from sdkpack.base.patterns import matches
 from sdkpack.model import Component, Entry, Lock
 from sdkpack.model.layout import BASE, OwnVersions
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.builder import TreeBuilder
 
 _VERSION = re.compile(r"\d{1,9}(\.\d{1,9}){1,5}")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sdkpack import plugins
 from sdkpack.base.paths import clean_path, follow, parents
+from sdkpack.base.patterns import matches
 from sdkpack.base.streams import read_chunks
 from sdkpack.model import (
     Blob,
@@ -24,7 +25,6 @@ from sdkpack.model import (
     SdkpackError,
 )
 from sdkpack.model.layout import BASE
-from sdkpack.model.patterns import matches
 from sdkpack.model.platforms import ELF_MACHINES
 from sdkpack.stages.layout.builder import RECIPE_HINT, TreeBuilder
 from sdkpack.stages.layout.elf import Elf

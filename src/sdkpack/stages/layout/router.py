@@ -4,8 +4,8 @@ import posixpath
 from dataclasses import dataclass
 
 from sdkpack.base.paths import clean_path
+from sdkpack.base.patterns import below, matches
 from sdkpack.model import Lock
-from sdkpack.model.patterns import below, matches
 from sdkpack.model.rules import Rule
 
 NO_REASON = "the recipe leaves it out"

@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection
 
 from sdkpack.base.errors import some
 from sdkpack.base.paths import parents
+from sdkpack.base.patterns import matches
 from sdkpack.model import Lock, Member, Reporter
 from sdkpack.model.comparison import Comparison
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.builder import TreeBuilder
 from sdkpack.stages.layout.nvidia_manifests import Listed, VendorList, parse_vendor_list
 from sdkpack.stages.layout.router import Router

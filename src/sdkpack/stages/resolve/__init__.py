@@ -1,11 +1,12 @@
 """Resolve: a request and the catalog give a lock. Needs neither network nor cache."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar, cast, get_args
 
 import msgspec
 
 from sdkpack.base.errors import UsageError, suggest
+from sdkpack.base.patterns import matches
 from sdkpack.base.text import words
 from sdkpack.base.versions import has_reached
 from sdkpack.catalog import Catalog, Release, chip_named, expand, version_variables
@@ -16,7 +17,6 @@ from sdkpack.model.ascend import AscendRules
 from sdkpack.model.documents import convert, in_stored_order
 from sdkpack.model.layout import BASE, Evidence, Layout, VendorManifest
 from sdkpack.model.lock import ADVICE_SUFFIX, FORMAT, SKIPPED_FACT, Compression
-from sdkpack.model.patterns import matches
 from sdkpack.model.repack import Repack
 from sdkpack.model.rules import Rule
 from sdkpack.stages.resolve.availability import Availability, availability_of
@@ -43,8 +43,21 @@ def resolve(
     chip = chip_named(request.chip, release)
     available = availability_of(catalog, release, platform, source, requested.named, chip)
     chosen, lacks = select(available, requested)
+    return lock_of(catalog, available, chosen, lacks, requested, request)
+
+
+def lock_of(
+    catalog: Catalog,
+    available: Availability,
+    chosen: Mapping[str, ChosenComponent],
+    lacks: Sequence[str],
+    requested: ComponentRequest,
+    request: Request,
+    other_blobs: Sequence[Blob] = (),
+) -> Lock:
+    release, platform, source = available.release, available.platform, available.source
     recipe = release.recipe
-    variables = _variables(available, chosen)
+    variables = variables_of(available, chosen)
     files = _files(available, chosen)
     layout = _layout(available, chosen, files, request)
     advice = expand(recipe.sources[source].advice, variables)
@@ -59,6 +72,7 @@ def resolve(
         _base(release, variables),
         *(_component(available, name, chosen, variables) for name in chosen),
     )
+    blobs = (msgspec.structs.replace(file.blob, advice=advice) for file in files.values())
     origin = f"the recipe {recipe.name}"
     lock = Lock(
         format=FORMAT,
@@ -69,16 +83,16 @@ def resolve(
         compression="balanced",
         build_number=0,
         zstd=zstd.zstd_version,
-        blobs=tuple(msgspec.structs.replace(file.blob, advice=advice) for file in files.values()),
-        components=tuple(_expanded(item, Component, variables, origin) for item in components),
-        layout=_expanded(layout, Layout, variables, origin),
+        blobs=(*blobs, *other_blobs),
+        components=tuple(expanded(item, Component, variables, origin) for item in components),
+        layout=expanded(layout, Layout, variables, origin),
         facts=recipe.facts | release.table.facts | notes,
-        chip=chip,
+        chip=available.chip,
         runtime=runtime_for(catalog, platform),
-        proof=recipe.proof and _expanded(recipe.proof, NodeRules, variables, origin),
+        proof=recipe.proof and expanded(recipe.proof, NodeRules, variables, origin),
         lacks=tuple(lacks),
         repack=release.repack
-        and _expanded(_repack(release.repack, available, chosen), Repack, variables, origin),
+        and expanded(_repack(release.repack, available, chosen), Repack, variables, origin),
     )
     return with_options(lock, request)
 
@@ -212,7 +226,7 @@ def _base_of(component: ComponentRecipe, chosen: Collection[str]) -> list[str]:
     return [name for name in component.needs_one_of if name in chosen][:1]
 
 
-def _variables(available: Availability, chosen: Collection[str]) -> dict[str, str]:
+def variables_of(available: Availability, chosen: Collection[str]) -> dict[str, str]:
     release, recipe = available.release, available.release.recipe
     chip = recipe.chips[available.chip].variables if available.chip else {}
     own = recipe.platforms[available.platform] | release.era.variables | chip
@@ -231,7 +245,7 @@ def _variables(available: Availability, chosen: Collection[str]) -> dict[str, st
     return variables
 
 
-def _expanded(value: T, kind: type[T], variables: Mapping[str, str], origin: str) -> T:
+def expanded(value: T, kind: type[T], variables: Mapping[str, str], origin: str) -> T:
     def fill(item: Any) -> Any:
         if isinstance(item, dict):
             return in_stored_order({fill(key): fill(child) for key, child in item.items()})

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sdkpack.base.errors import UsageError, some, suggest
+from sdkpack.base.patterns import matches
 from sdkpack.base.versions import version_key
 from sdkpack.catalog import Catalog, Release, is_for_chip
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
-from sdkpack.model.patterns import matches
 from sdkpack.model.rules import Rule
 from sdkpack.stages.resolve.companions import CompanionMatcher
 from sdkpack.stages.resolve.rules import package_components, rules_for
@@ -78,6 +78,7 @@ def availability_of(
     source: str,
     requested: Mapping[str, str] | None = None,
     chip: str | None = None,
+    oldest: Mapping[str, str] | None = None,
 ) -> Availability:
     """`requested` maps each named component to the start of a version, if the user gave one.
 
@@ -107,7 +108,7 @@ def availability_of(
     if suffixes := recipe.sources[source].package_suffixes:
         components = package_components(files, components, suffixes)
     inputs = list(dict.fromkeys(file.input for file in every_file))
-    matcher = CompanionMatcher(catalog, release, platform, source)
+    matcher = CompanionMatcher(catalog, release, platform, source, oldest or {})
     for name, component in components.items():
         unasked = component.on_request and requested is not None and name not in requested
         if not component.companion or unasked:

@@ -1,10 +1,10 @@
 """Which version of a companion, such as cuDNN, goes with a release, and from which files."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from sdkpack.base.errors import UsageError, some
-from sdkpack.base.versions import is_prerelease, version_key
+from sdkpack.base.versions import has_reached, is_prerelease, version_key
 from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.catalog.recipes import Companion
 from sdkpack.catalog.tables import File
@@ -16,6 +16,7 @@ class CompanionMatcher:
     release: Release
     platform: str
     source: str
+    oldest: Mapping[str, str] = field(default_factory=dict)  # by companion
 
     def choose(
         self, name: str, companion: Companion, wanted: str | None
@@ -31,6 +32,8 @@ class CompanionMatcher:
             for source in self.release.recipe.other_companion_sources:
                 found = found or self._best(companion, versions, [source])
         if wanted and not found:
+            if oldest := self.oldest.get(name):
+                wanted += f" from {oldest}" if oldest != wanted else ""
             raise UsageError(
                 f"no {name} {wanted} fits {self.release.id} ({self.platform}, from {self.source})",
                 f"Valid pairs: {'; '.join(self._pairs(name, companion, wanted)) or 'none'}.",
@@ -79,6 +82,7 @@ class CompanionMatcher:
         """The usual version, then later ones and earlier ones, each from the nearest."""
         release = self.release
         versions = self.catalog.versions(companion.table)
+        versions = [v for v in versions if has_reached(v, self.oldest.get(name, ""))]
         own = release.old_name.companions if release.old_name else {}
         usual = own.get(name) or release.table.companions.get(name, "")
         if not is_prerelease(wanted):

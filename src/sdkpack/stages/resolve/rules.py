@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
+from sdkpack.base.patterns import matches
 from sdkpack.catalog import Release
 from sdkpack.catalog.recipes import ComponentRecipe, PartPlace, PartRule
 from sdkpack.catalog.tables import File
-from sdkpack.model.patterns import matches
 from sdkpack.model.rules import Rule
 
 

@@ -1,7 +1,7 @@
 """From a profile and names to the closed set of components, with the reason for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sdkpack.base.errors import UsageError, some, suggest
 from sdkpack.base.text import words
@@ -19,6 +19,8 @@ class ComponentRequest:
     named: dict[str, str]  # component: the start of a version, or ""
     unwanted: list[str]
     default: bool  # no components were given
+    oldest: dict[str, str] = field(default_factory=dict)  # the versions of companions that will do
+    slim: set[str] = field(default_factory=set)  # named, but without their headers
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,12 @@ def select(
     slim = requested.profile == "runtime" or available.runtime_only
     repack = available.release.repack
     listed = repack.components if repack and requested.default else ()
-    roots = {
-        name: ChosenComponent(
-            "asked for", not slim or available.components[name].profile != "runtime", True
+    roots = {}
+    for name in sorted(requested.named):
+        is_slim = name in requested.slim or (
+            slim and available.components[name].profile == "runtime"
         )
-        for name in sorted(requested.named)
-    }
+        roots[name] = ChosenComponent("asked for", not is_slim, True)
     lacks = []
     for name, component in available.components.items():
         usual = name in listed if listed else _in_profile(component, requested.profile)

@@ -8,7 +8,7 @@ from support import skeletons, standins, windows
 from support.programs import need, run
 from support.standins import TARGET
 
-from sdkpack.model.patterns import matches
+from sdkpack.base.patterns import matches
 from sdkpack.tree.manifest import read_manifest
 
 pytestmark = pytest.mark.full

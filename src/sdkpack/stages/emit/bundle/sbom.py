@@ -8,7 +8,7 @@ from urllib.parse import quote
 from sdkpack import __version__
 from sdkpack.base.text import dump_json
 from sdkpack.model import Lock, Manifest
-from sdkpack.tree.manifest import VERSION_SUFFIX, PackagedComponent
+from sdkpack.tree.manifest import VERSION_SUFFIX, InstalledPackage, PackagedComponent
 
 DescribedPackage = tuple[Mapping[str, Any], str]  # a conda package's index.json, and its sha256
 
@@ -43,6 +43,25 @@ def _packaged(
     return described
 
 
+def _installed(package: InstalledPackage, sha256: str) -> dict[str, Any]:
+    """A wheel, or a conda package of the application's Python."""
+    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+    name, version = quote(package.name), quote(package.version)
+    if package.filename.endswith(".whl"):
+        purl = f"pkg:pypi/{name}@{version}"
+    else:
+        build = quote(package.filename.removesuffix(".conda").rpartition("-")[2])
+        purl = f"pkg:conda/{name}@{version}?build={build}&type=conda"
+    described = _named("library", package.name, package.version, "")
+    try:
+        described["licenses"] = [{"expression": canonicalize_license_expression(package.license)}]
+    except InvalidLicenseExpression:
+        if package.license:
+            described["licenses"] = [{"license": {"name": package.license}}]
+    return described | {"bom-ref": purl, "purl": purl, "hashes": _hashes(sha256)}
+
+
 def sbom(
     lock: Lock,
     manifest: Manifest,
@@ -72,7 +91,11 @@ def sbom(
         }
         for part in manifest.components
     ]
+    hashes = {item.filename: item.sha256 for item in manifest.inputs}
+    theirs = manifest.application.packages if manifest.application else []
+    installed = [_installed(package, hashes[package.filename]) for package in theirs]
     carried = [*names.values(), *(index["name"] for index, _ in runtime)]
+    carried += (item["bom-ref"] for item in installed)
     whole = (
         _component(packages[lock.metapackage], "framework")
         if packages
@@ -99,6 +122,7 @@ def sbom(
                     _component(package) | {"description": "part of it runs the installer"}
                     for package in runtime
                 ),
+                *installed,
                 *inputs,
             ],
             "dependencies": [{"ref": lock.metapackage, "dependsOn": carried}, *dependencies],

@@ -12,10 +12,10 @@ from pathlib import Path
 from sdkpack.archives import within_limits
 from sdkpack.base.errors import errors_about, some
 from sdkpack.base.paths import clean_path
+from sdkpack.base.patterns import matches
 from sdkpack.model import Blob, Lock, Member, Members, Reporter, SdkpackError
 from sdkpack.model.ascend import AscendInstall, AscendRules
 from sdkpack.model.layout import BASE
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.ascend.audit import Audit
 from sdkpack.stages.layout.ascend.contents import ContentFile, Leaf
 from sdkpack.stages.layout.ascend.nesting import (

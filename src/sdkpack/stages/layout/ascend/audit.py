@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from sdkpack.base.paths import parents
+from sdkpack.base.patterns import matches
 from sdkpack.model.ascend import AscendInstall, AscendRules
 from sdkpack.model.comparison import Comparison
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.ascend.contents import Leaf
 from sdkpack.stages.layout.ascend.filelist import COPIES, FilelistRow
 from sdkpack.stages.layout.ascend.nesting import InnerInstaller

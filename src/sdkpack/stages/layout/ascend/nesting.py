@@ -14,9 +14,9 @@ from sdkpack import plugins
 from sdkpack.archives import within_limits
 from sdkpack.base.errors import errors_about
 from sdkpack.base.paths import clean_path
+from sdkpack.base.patterns import matches
 from sdkpack.model import ChunkReader, Extractor, IntegrityError, Member, Members, SdkpackError
 from sdkpack.model.ascend import AscendRules
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.ascend.contents import ContentFile, Leaf
 from sdkpack.stages.layout.ascend.overlay import Folder
 

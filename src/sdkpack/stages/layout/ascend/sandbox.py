@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from sdkpack.base.folders import walk
 from sdkpack.base.paths import clean_path
+from sdkpack.base.patterns import below
 from sdkpack.base.streams import read_chunks
 from sdkpack.base.text import printable
 from sdkpack.model import SdkpackError
 from sdkpack.model.ascend import Sandbox
-from sdkpack.model.patterns import below
 from sdkpack.stages.layout.ascend.contents import Leaf
 from sdkpack.stages.layout.ascend.overlay import Overlay
 from sdkpack.stages.layout.router import relative

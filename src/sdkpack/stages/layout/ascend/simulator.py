@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from sdkpack.base.errors import some
+from sdkpack.base.patterns import below, matches
 from sdkpack.model import SdkpackError
 from sdkpack.model.ascend import AscendInstall, AscendRules, Handler
-from sdkpack.model.patterns import below, matches
 from sdkpack.model.rules import Rule
 from sdkpack.stages.layout.ascend.audit import Audit
 from sdkpack.stages.layout.ascend.contents import Leaf

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from sdkpack.archives import members_of
 from sdkpack.base.errors import errors_about, some
 from sdkpack.base.paths import clean_path
+from sdkpack.base.patterns import matches
 from sdkpack.model import Reporter
 from sdkpack.model.ascend import Unpack
-from sdkpack.model.patterns import matches
 from sdkpack.stages.layout.ascend.contents import Leaf
 from sdkpack.stages.layout.ascend.overlay import Overlay
 from sdkpack.stages.layout.reader import text_of
