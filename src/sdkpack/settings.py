@@ -18,7 +18,7 @@ __all__ = ["Settings", "load_settings"]
 
 FORMAT = 1
 FILE_NAME = "sdkpack.toml"
-_NAMED_MIRROR = "debian"  # the source whose files have no URL of their own
+_NAMED_MIRRORS = ("debian", "index")  # the sources whose files have no URL of their own
 
 
 class _SettingsLayer(StoredValue, frozen=True):
@@ -63,8 +63,8 @@ def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
 
 def _override(values: dict[str, Any], later: dict[str, Any]) -> None:
     """Debian's mirrors and those of URLs count as two settings, so that neither drops the other."""
-    kinds = {old == _NAMED_MIRROR for old, _ in later.get("mirrors", ())}
-    kept = [pair for pair in values.get("mirrors", ()) if (pair[0] == _NAMED_MIRROR) not in kinds]
+    kinds = {_mirror_kind(old) for old, _ in later.get("mirrors", ())}
+    kept = [pair for pair in values.get("mirrors", ()) if _mirror_kind(pair[0]) not in kinds]
     values.update(later)
     if kinds:
         values["mirrors"] = [*later["mirrors"], *kept]
@@ -130,12 +130,16 @@ def _values(layer: _SettingsLayer, base: Path, origin: object) -> dict[str, Any]
     return values
 
 
+def _mirror_kind(old: str) -> str:
+    return old if old in _NAMED_MIRRORS else "url"
+
+
 def _mirror(old: str, new: str, base: Path, origin: object) -> tuple[str, str]:
     old = old.strip()
     new = new.strip()
     scheme = new.partition("://")[0].lower() if "://" in new else ""
-    if is_named := old.lower() == _NAMED_MIRROR:
-        old = _NAMED_MIRROR
+    if is_named := old.lower() in _NAMED_MIRRORS:
+        old = old.lower()
     if (
         not (is_named or re.match(r"(?i)https?://", old))
         or not new
@@ -144,7 +148,7 @@ def _mirror(old: str, new: str, base: Path, origin: object) -> tuple[str, str]:
         # The value is not shown: it may hold a password.
         raise UsageError(
             f"{origin}: a mirror is not of the form FROM=TO",
-            "FROM is debian or the start of an http(s) URL; TO is an http(s) URL or a folder.",
+            "FROM is debian, index or the start of an http(s) URL; TO is such a URL or a folder.",
         )
     # People paste passwords as they are. Encoded, they work, and messages can hide them.
     if login := re.match(r"(?is)(https?://[^/:]*:)(?!\d+/)(.*)(@.*)", new):

@@ -60,6 +60,7 @@ class Cli:
             "SDKPACK_CONFIG": os.devnull,
             "CONDA_CHANNEL_ALIAS": closed_port,
             "PYTHONPATH": str(Path(__file__).parent / "guard"),
+            "UV_CACHE_DIR": str(folder / "uv-cache"),
             "no_proxy": "127.0.0.1",
             "SDKPACK_EXECUTOR": "local",
             "AWS_ENDPOINT_URL": closed_port,
@@ -122,7 +123,7 @@ class Cli:
 
 
 def _checked(done, status):
-    assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
+    assert status in (done.returncode, None), f"{done.stdout}\n{done.stderr}"
     assert "Traceback" not in done.stderr and "a bug in sdkpack" not in done.stderr, done.stderr
     return done
 

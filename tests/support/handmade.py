@@ -12,9 +12,9 @@ _GLOBAL_FUNCTION = 0x12
 _RETURN_42 = b"\xb8\x2a\x00\x00\x00\xc3\x00\x00"
 
 
-def library(soname):
+def library(soname, needed="libc.so.6"):
     """For x86-64, with the function `answer`. It loads, but has no sections for a linker."""
-    strings = b"\0answer\0libc.so.6\0GLIBC_2.2.5\0" + soname.encode() + b"\0"
+    strings = f"\0answer\0{needed}\0GLIBC_2.2.5\0{soname}\0".encode()
     hashes = struct.pack("<6I", 1, 2, 1, 0, 0, 0)  # one bucket, which holds the one symbol
     code_at = _HEADER.size + 3 * _SEGMENT.size
     symbols = bytes(_SYMBOL.size) + _SYMBOL.pack(1, _GLOBAL_FUNCTION, 0, 1, code_at, 6)
@@ -23,7 +23,7 @@ def library(soname):
     dynamic_at = hashes_at + len(hashes)
     dynamic_size = 8 * 16
     tags = {
-        _NEEDED: strings.index(b"libc.so.6"),
+        _NEEDED: strings.index(needed.encode()),
         _SONAME: len(strings) - len(soname) - 1,
         _HASH: hashes_at,
         _SYMTAB: symbols_at,

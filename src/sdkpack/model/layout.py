@@ -87,6 +87,7 @@ class Farm(StoredValue, frozen=True):
     to: str
     only: tuple[str, ...] = ("*",)
     deep: bool = False  # link every file below it, and no folder
+    with_aliases: bool = False  # link the names that sdkpack adds for libraries too
 
 
 class Text(StoredValue, frozen=True):

@@ -9,7 +9,7 @@ from pathlib import Path
 from sdkpack.base.paths import parents
 from sdkpack.base.patterns import matches
 from sdkpack.model import Blob, Component, Entry, Lock, read_span
-from sdkpack.model.layout import BASE
+from sdkpack.model.layout import BASE, Farm
 from sdkpack.stages.layout.builder import TreeBuilder
 from sdkpack.stages.layout.router import relative
 from sdkpack.tree.activation import SHELLS, windows
@@ -49,11 +49,9 @@ def add_links(tree: TreeBuilder, lock: Lock) -> None:
             _link(tree, path, component, relative(target, path))
             folders.update(parents(path))
 
-    for path, target in lock.layout.links.items():
-        link_if_free(path, BASE, target)
-    for farm in lock.layout.farms:
+    def add_farm(farm: Farm) -> None:
         if farm.folder not in folders:
-            continue
+            return
         start = f"{farm.folder}/"
         for path, entry in sorted(
             item for item in tree.entries.items() if item[0].startswith(start)
@@ -62,6 +60,18 @@ def add_links(tree: TreeBuilder, lock: Lock) -> None:
             rest = rest if farm.deep else rest.partition("/")[0]
             if matches(rest, farm.only) and not rest.startswith("."):
                 link_if_free(f"{farm.to}/{rest}", entry.component, start + rest)
+
+    for path, target in lock.layout.links.items():
+        link_if_free(path, BASE, target)
+    for farm in lock.layout.farms:
+        add_farm(farm)
+    _add_aliases(tree, lock)
+    for farm in lock.layout.farms:
+        if farm.with_aliases:
+            add_farm(farm)
+
+
+def _add_aliases(tree: TreeBuilder, lock: Lock) -> None:
     for path, entry in sorted(item for item in tree.entries.items() if ".so" in item[0]):
         folder, name = posixpath.split(path)
         library = _LIBRARY.fullmatch(name)

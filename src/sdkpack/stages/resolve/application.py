@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from sdkpack.base.paths import is_windows
 from sdkpack.base.text import words
 from sdkpack.catalog import Catalog, Release, chip_named
 from sdkpack.catalog.recipes import ComponentRecipe
@@ -40,16 +41,17 @@ class ApplicationFiles:
     bytecode_pythons: Mapping[str, Blob] = field(default_factory=dict)
 
 
-def default_components(needs: ApplicationNeeds, is_carried: bool) -> dict[str, str]:
+def default_components(needs: ApplicationNeeds, platform: str, is_carried: bool) -> dict[str, str]:
     """With the reason for each."""
-    if needs.components or is_carried:
+    if needs.components or is_carried or not needs.claims:
         return dict(needs.components)
     leader = needs.claims[0].package.title
     reason = f"compiles extensions for {leader}, which brings its libraries"
     found = dict.fromkeys(needs.table.compiler, reason)
-    if needs.brought.keys() & set(needs.table.extension_headers):
-        found[HEADERS] = f"extensions for {leader} include them"
-    return found
+    included = [name for name in needs.table.extension_headers if name in needs.brought]
+    if is_windows(platform):  # there, linking takes the toolkit's import libraries too
+        return found | dict.fromkeys(included, f"extensions for {leader} use it")
+    return found | ({HEADERS: f"extensions for {leader} include them"} if included else {})
 
 
 def resolve_application(
@@ -206,6 +208,8 @@ def _without_shadows(lock: Lock, needs: ApplicationNeeds, is_carried: bool) -> L
         return layout
     if len(names) == 1:
         return Layout()
+    if lock.for_windows:  # frameworks open their DLLs by full paths
+        return layout
     ours = tuple(
         table.libraries[name]
         for name in sorted(names - needs.brought.keys())
@@ -216,7 +220,7 @@ def _without_shadows(lock: Lock, needs: ApplicationNeeds, is_carried: bool) -> L
     kept = [path for path in paths.pop("LD_LIBRARY_PATH", []) if path not in folders]
     farms: tuple[Farm, ...] = ()
     if ours:
-        farms = (Farm(folder, _UNSHARED_FOLDER, only=ours),)
+        farms = (Farm(folder, _UNSHARED_FOLDER, only=ours, with_aliases=True),)
         kept.insert(0, _UNSHARED_FOLDER)
     environment = dataclasses.replace(layout.environment, paths=paths | {"LD_LIBRARY_PATH": kept})
     return msgspec.structs.replace(layout, farms=layout.farms + farms, environment=environment)

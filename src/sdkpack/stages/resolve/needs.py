@@ -89,9 +89,11 @@ def _choose_release(needs: ApplicationNeeds, leader: Claim) -> None:
 
 def _gather_components(needs: ApplicationNeeds, catalog: Catalog) -> None:
     recipe = catalog.recipes[needs.sdk]
+    # The libraries inside a framework's own wheel serve its extensions, but no other framework.
+    has_others = any(claim.framework and claim.needs for claim in needs.claims)
     for claim in needs.claims:
-        for name in claim.brings:
-            needs.brought.setdefault(name, claim.package.title)
+        if claim.is_provider or not has_others:
+            needs.brought |= dict.fromkeys(claim.brings, claim.package.title)
     asked: dict[str, Claim] = {}
     for claim in needs.claims:
         for name in claim.needs:

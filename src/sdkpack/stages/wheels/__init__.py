@@ -7,7 +7,7 @@ from typing import Any
 
 from sdkpack.base.errors import errors_about, some
 from sdkpack.base.text import redact
-from sdkpack.model import UsageError
+from sdkpack.model import SdkpackError, UsageError
 from sdkpack.model.distributions import Distribution
 from sdkpack.model.documents import read_toml
 from sdkpack.model.sources import Remote
@@ -22,7 +22,7 @@ from sdkpack.stages.wheels.requirements import (
     read_requirements,
 )
 from sdkpack.stages.wheels.resolver import Resolver
-from sdkpack.stages.wheels.target import WheelTarget
+from sdkpack.stages.wheels.target import NoWheelsError, WheelTarget
 
 _KINDS = (
     "Name a requirements.txt, pyproject.toml, pylock.toml, uv.lock, a wheel or an installed "
@@ -74,7 +74,12 @@ class ApplicationFile:
         else:
             document = self._resolver.compile(target, self._project_file, not self.installed)
         folder = self._access.project if self.is_lock else Path.cwd()
-        return select_wheels(document, target, self.hashes, folder, self._remote)
+        try:
+            return select_wheels(document, target, self.hashes, folder, self._remote)
+        except NoWheelsError:
+            raise
+        except SdkpackError as error:
+            raise type(error)(f"{self.path}: {error.message}", error.hint) from error
 
     def locator(self) -> "Locator":
         return Locator(self._access, self._offline)
@@ -118,6 +123,7 @@ class ApplicationFile:
         project = document.get("project")
         if "lock-version" in document or (path.name == "uv.lock" and "package" in document):
             self.is_lock = True
+            self.own_project = _root_project(document)
             self._lock = document if "lock-version" in document else None
             self.requires_python = str(document.get("requires-python", ""))
         elif isinstance(project, dict):
@@ -144,6 +150,12 @@ class ApplicationFile:
             with errors_about(path):
                 _refuse_source_trees(tools["uv"])
             self._project_file = path.absolute()
+
+
+def _root_project(lock: dict[str, Any]) -> str:
+    """Of a uv.lock, if it has code to install."""
+    packages = (item for item in lock.get("package", ()) if isinstance(item, dict))
+    return next((str(p.get("name")) for p in packages if p.get("source") == {"editable": "."}), "")
 
 
 def _refuse_source_trees(settings: Any) -> None:
