@@ -62,7 +62,7 @@ def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
 
 
 def _override(values: dict[str, Any], later: dict[str, Any]) -> None:
-    """Debian's mirrors and those of URLs count as two settings, so that neither drops the other."""
+    """Each kind of mirror counts as a setting of its own, so that none drops another."""
     kinds = {_mirror_kind(old) for old, _ in later.get("mirrors", ())}
     kept = [pair for pair in values.get("mirrors", ()) if _mirror_kind(pair[0]) not in kinds]
     values.update(later)

@@ -91,7 +91,7 @@ class Resolver:
                 "Check the index, its login and its proxy in pip's or uv's settings.",
             )
         if unbuilt := re.search(r"Wheels are required for `([^`]+)`", text):
-            return NoWheelsError(f"{unbuilt[1]} has only an sdist", BUILD_ITS_WHEEL)
+            return NoWheelsError(f"{unbuilt[1]} has only an sdist for it", BUILD_ITS_WHEEL)
         if "No solution found" in output or "is incompatible" in output:
             return NoWheelsError(cause, "Change the requirements, --python or --platform.")
         if "--no-build" in output or "Building source distributions" in output:

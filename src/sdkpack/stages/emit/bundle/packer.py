@@ -19,6 +19,7 @@ from sdkpack.installer.extents import (
 )
 from sdkpack.model import Chunk, Entry, Manifest, SdkpackError, Write, zstd
 from sdkpack.model.chunk_index import CHUNK_ROW, HASH_BYTES, contents_of
+from sdkpack.stages.emit.bundle.seen_chunks import SeenChunks
 from sdkpack.stages.emit.bundle.volumes import Piece
 from sdkpack.stages.emit.compressors import Zstd
 
@@ -65,7 +66,7 @@ class Packer:
         self._work = work
         self._compressor = compressor
         self._cutter = FastCDC(_USUAL_CHUNK, min_size=_SMALLEST_CHUNK, max_size=_LARGEST_CHUNK)
-        self._seen: dict[bytes, int] = {}  # where each packed chunk first stood
+        self._seen = SeenChunks()
         self._numbers: dict[str, int] = {}  # of the files, by path
         self._chunk_rows = bytearray()
         self._extents = array("Q")  # a place, then a length
@@ -125,10 +126,8 @@ class Packer:
                 break
             digest = hashlib.sha256(chunk.data).digest()[:HASH_BYTES]
             self._chunk_rows += CHUNK_ROW.pack(chunk.length, digest)
-            known = on_target.get(digest) or self._seen.get(digest)
-            if known is None:
-                self._seen[digest] = place + start
-            else:
+            known = on_target.get(digest) or self._seen.place_or_add(digest, place + start)
+            if known is not None:
                 self._pack(data[new_from:start])
                 self._extend(known, chunk.length)
                 new_from = start + chunk.length
@@ -163,7 +162,7 @@ class Packer:
         """The extent table, then the packs. `bases` are the files of `Bases`."""
         self._end_pack()
         self._compressor.shrink()
-        self._seen.clear()
+        self._seen = SeenChunks()
         table = Piece.of(TABLE_MEMBER, zstd.compress(self._table(manifest, bases), 9))
         return [table, *(pack.piece() for pack in self._packs)]
 

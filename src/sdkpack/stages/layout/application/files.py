@@ -32,9 +32,10 @@ class ApplicationWriter:
             return first
         is_module = entry.path.endswith(".py") and entry.path.startswith(self._modules)
         if is_module and entry.size <= MAX_MODULE_BYTES:
-            content = [source := b"".join(content)]
-            self._compiler.add(entry, source)
-        self.tree.add_file(entry, content)
+            self.tree.add_file(entry, [source := b"".join(content)])
+            self._compiler.add(self.tree.entries[entry.path], source)
+        else:
+            self.tree.add_file(entry, content)
         return self.tree.entries[entry.path]
 
     def add_text(self, entry: Entry, text: bytes, edit: str = "") -> Entry:
