@@ -13,6 +13,7 @@ from sdkpack.model import Job, Plan, Reporter, SdkpackError, Staged
 from sdkpack.model.emitters import ChangedError
 from sdkpack.pipeline.ascend.signatures import check_vendor_signatures
 from sdkpack.pipeline.inputs import Inputs
+from sdkpack.pipeline.memory import return_large_blocks
 from sdkpack.pipeline.reuse import PreviousBuild
 from sdkpack.pipeline.site import Site
 from sdkpack.pipeline.task import Contents, Task
@@ -55,6 +56,8 @@ def pack(task: Task, inputs: Inputs, work: Path, site: Site) -> Packed:
     """Starts again when a shortcut fails: a kept package, or reading a file as it arrives."""
     plan = replace(task.plan, lock=inputs.lock)
     reporter = site.reporter
+    if plan.lock.carries_application:
+        return_large_blocks()
     if plan.vendor_ca:
         check_vendor_signatures(plan.lock, inputs.files, plan.vendor_ca, work, reporter)
     previous = PreviousBuild(plan, task.out, site.cache)

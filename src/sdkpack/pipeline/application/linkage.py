@@ -14,6 +14,7 @@ from sdkpack.archives import members_of
 from sdkpack.base.streams import read_span
 from sdkpack.model import Chunk
 from sdkpack.model.distributions import Linkage
+from sdkpack.pipeline.memory import return_large_blocks
 from sdkpack.pipeline.reuse import builder_identity
 from sdkpack.stages.layout.elf import ElfProbe
 from sdkpack.stages.layout.reader import text_of
@@ -29,6 +30,7 @@ def remembered_linkage(cache: Cache, sha256: str) -> Linkage | None:
 
 
 def linkage_of_wheel(path: Path, cache: Cache, sha256: str) -> Linkage:
+    return_large_blocks()
     linkage = Linkage()
     with members_of(path) as members:
         for member in members:
