@@ -118,7 +118,12 @@ def _values(layer: _SettingsLayer, base: Path, origin: object) -> dict[str, Any]
         entries = layer.matrix if isinstance(layer.matrix, list) else [layer.matrix]
         top = glob.escape(str(base))
         values["matrix"] = [
-            msgspec.structs.replace(entry, lock=[os.path.join(top, p) for p in listed(entry.lock)])
+            msgspec.structs.replace(
+                entry,
+                lock=[os.path.join(top, pattern) for pattern in listed(entry.lock)],
+                for_=entry.for_ and str(base / entry.for_),
+                app=entry.app and str(base / entry.app),
+            )
             for entry in entries
         ]
     if isinstance(layer.mirrors, dict):

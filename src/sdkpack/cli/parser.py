@@ -185,7 +185,7 @@ def _add_network(command: argparse.ArgumentParser, downloads: bool) -> None:
     add = command.add_argument_group("network").add_argument
     if downloads:
         add("--offline", action="store_const", const=True, help="use no network at all")
-        text = "replace a URL prefix, or debian, with a URL or a folder; repeatable"
+        text = "replace a URL prefix, debian or index with a URL or a folder; repeatable"
         add("--mirror", dest="mirrors", action="append", metavar="FROM=TO", help=text)
     add("--ca-file", metavar="FILE", help="also trust this company CA")
     add("--retries", type=int, metavar="N", help="further tries after a failure (default: 5)")

@@ -21,8 +21,11 @@ def expand(entries: Sequence[MatrixEntry], given: Request) -> list[Request]:
 
 def _combinations(entry: MatrixEntry, given: Request) -> Iterator[Request]:
     locks = [path for pattern in listed(entry.lock) for path in _matching(pattern)]
-    lists = [words(listed(values)) for values in (entry.sdk, entry.platform, entry.chip)]
-    for lock, sdk, platform, chip in itertools.product(*(v or [""] for v in (locks, *lists))):
+    lists = [
+        words(listed(values)) for values in (entry.sdk, entry.platform, entry.chip, entry.python)
+    ]
+    combinations = itertools.product(*(values or [""] for values in (locks, *lists)))
+    for lock, sdk, platform, chip, python in combinations:
         yield dataclasses.replace(
             given,
             sdk=given.sdk or sdk,
@@ -36,6 +39,10 @@ def _combinations(entry: MatrixEntry, given: Request) -> Iterator[Request]:
             source=entry.source if given.source == Request.source else given.source,
             compression=given.compression or entry.compression,
             build_number=entry.build_number if given.build_number is None else given.build_number,
+            for_=entry.for_ or None,
+            app=entry.app or None,
+            python=given.python or python or None,
+            glibc=given.glibc or entry.glibc,
         )
 
 

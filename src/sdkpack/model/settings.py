@@ -20,8 +20,8 @@ def _cores() -> int:
 Words = str | list[str]
 
 
-class MatrixEntry(StoredValue, frozen=True, rename={"with_": "with"}):
-    """Every combination of `sdk` or `lock`, `platform` and `chip`, with the other options."""
+class MatrixEntry(StoredValue, frozen=True, rename={"with_": "with", "for_": "for"}):
+    """Every combination of `sdk` or `lock`, `platform`, `chip` and `python`, with the other options."""
 
     sdk: Words = []
     lock: Words = []
@@ -34,10 +34,14 @@ class MatrixEntry(StoredValue, frozen=True, rename={"with_": "with"}):
     source: str = "auto"
     compression: str | None = None
     build_number: int | None = None
+    for_: str = ""
+    app: str = ""
+    python: Words = []
+    glibc: str | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.sdk) == bool(self.lock):
-            raise ValueError("give one of `sdk` and `lock`")
+        if bool(self.sdk or self.for_ or self.app) == bool(self.lock):
+            raise ValueError("give one of `sdk` and `lock`, or an application with `for` or `app`")
 
 
 def listed(value: Words) -> list[str]:

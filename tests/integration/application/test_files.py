@@ -274,3 +274,13 @@ def test_pips_settings_are_read_as_pip_reads_them(tmp_path, monkeypatch):
             in run(sys.executable, "-m", "pip", "config", "list").stdout
         )
     assert ours["cert"] == "/b" and ours["find-links"].split() == ["/x", "/y"]
+
+
+def test_a_matrix_names_an_application_from_its_own_folder(cli):
+    entry = b'[[matrix]]\napp = "wanted.txt"\npython = ["3.11", "3.13"]\n'
+    standins.write_folder(
+        cli.folder / "team", {"sdkpack.toml": entry, "wanted.txt": b"cupy-cuda12x"}
+    )
+    builds = cli.json("--config", "team/sdkpack.toml", "--dry-run")["builds"]
+    pythons = [c["version"] for b in builds for c in b["components"] if c["name"] == "python"]
+    assert [version[:4] for version in pythons] == ["3.11", "3.13"]
