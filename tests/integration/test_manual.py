@@ -9,8 +9,15 @@ import pytest
 from support import cann, standins, windows
 from support.programs import REPOSITORY, need, run, unavailable
 from support.squashfs import need_tools
+from support.wheels import Index, only_index
 
 DOCS = REPOSITORY / "docs"
+STAND_IN_TORCH = b"""
+from types import SimpleNamespace as Thing
+cuda = Thing(is_available=lambda: False)
+def ones(count, device):
+    return Thing(sum=lambda: Thing(item=lambda: count))
+"""
 
 
 def blocks(guide, language="sh"):
@@ -115,6 +122,19 @@ def test_an_hpc_centre_with_lmod(walk, cli, tmp_path):
     said = walk("hpc", '. "$LMOD_INIT"', APPS=f"{tmp_path}/apps", LMOD_INIT=str(init))
     assert f"\nnvcc\n{tmp_path}/apps/cuda/generations/2\n" in said
     assert cli.json("verify", "apps/conda")["ok"]
+
+
+def test_a_pytorch_job_behind_a_gap(walk, new_server, cli, tmp_path):
+    index = Index(new_server(), tmp_path / "index")
+    index.add_torch(files={"torch.py": STAND_IN_TORCH})
+    for version in ("3.1.4", "3.1.6"):
+        index.add("jinja2", version, files={"jinja2.py": f"__version__ = {version!r}".encode()})
+    only_index(cli, index.url)
+    settings = {k: v or "" for k, v in cli.env.items() if k.startswith(("PIP_", "UV_", "XDG_"))}
+    (media := tmp_path / "the media").mkdir()
+    said = walk("application", MEDIA=str(media), PREFIX=f"{tmp_path}/the job", **settings)
+    assert "import torch 2.14.1" in said and "\ntrained on cpu 3\n" in said and "\n3.1.6\n" in said
+    assert (media / "update.sh").stat().st_size < 50_000
 
 
 def test_a_windows_ci(walk, tmp_path, monkeypatch):

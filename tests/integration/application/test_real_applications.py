@@ -1,12 +1,11 @@
 """Real frameworks from the package index, with NVIDIA's real libraries."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
 import pytest
-from support import roots, standins
+from support import roots
 from support.programs import run
 
 CUPY = b"""
@@ -23,13 +22,6 @@ options = ("-arch=sm_80", f"-I{cupy.cuda.get_cuda_path()}/include")
 # CuPy's other ways to NVRTC ask the driver for a device first.
 code, _ = compiler._NVRTCProgram(source, "halve.cu", method="cubin").compile(options)
 print(version.value, code[:4], b"halve" in code)
-"""
-ONNXRUNTIME = b"""
-import glob, os
-import onnxruntime
-
-(provider,) = glob.glob(os.path.dirname(onnxruntime.__file__) + "/capi/*providers_cuda.so")
-print(provider)
 """
 EXTENSION = b'''
 import torch
@@ -98,9 +90,9 @@ def test_for_gives_the_release_of_the_real_build(real, requirement, release, cud
 
 def test_cupy_and_onnxruntime_on_a_bare_host(real):
     requirements = "cupy-cuda13x==13.*\nonnxruntime-gpu==1.32.0\n"
-    made = build(real, requirements, "--source", "wheels", "--compression", "fast")
+    made = build(real, requirements, "--source", "conda", "--compression", "fast")
     inside = bare_host(real.folder)
-    standins.write_folder(real.folder / "opt", {"with_cupy.py": CUPY, "with_ort.py": ONNXRUNTIME})
+    (real.folder / "opt/with_cupy.py").write_bytes(CUPY)
     run(*inside, "sh", f"/media/{made['bundle'].name}", "--prefix", "/opt/first")
     (real.folder / "opt/first").rename(real.folder / "opt/moved")
     sdkctl = (*inside, "/opt/moved/bin/sdkctl")
@@ -108,16 +100,18 @@ def test_cupy_and_onnxruntime_on_a_bare_host(real):
         run(*sdkctl, "run", "--", "python", "/opt/with_cupy.py").stdout == "13 b'\\x7fELF' True\n"
     )
 
-    provider = run(*sdkctl, "run", "--", "python", "/opt/with_ort.py").stdout.strip()
-    loader = ("env", "LD_TRACE_LOADED_OBJECTS=1", "/lib64/ld-linux-x86-64.so.2", provider)
-    needs = dict(re.findall(r"(\S+) => (\S+)", run(*sdkctl, "run", "--", *loader).stdout))
-    assert needs["libcublas.so.13"].startswith("/opt/moved/")
-    assert {name for name, place in needs.items() if place == "not"} <= {"libcuda.so.1"}
+    def imports(*start):
+        command = (*inside, *start, "/opt/moved/bin/sdkctl", "check", "--json")
+        findings = json.loads(run(*command, check=False).stdout)["findings"]
+        return {f["topic"].split()[1]: f for f in findings if f["topic"].startswith("import")}
 
-    findings = json.loads(run(*sdkctl, "check", "--json").stdout)["findings"]
-    details = {finding["topic"].rpartition(" ")[0]: finding["detail"] for finding in findings}
-    assert "libcublas.so.13" in details["import cupy-cuda13x"]
-    assert "libcudart.so.13" in details["import onnxruntime-gpu"]
+    found = imports()
+    assert "libcublas.so.13" in found["cupy-cuda13x"]["detail"]
+    assert found["onnxruntime-gpu"]["detail"] == "it needs the driver's libcuda.so.1"
+    # NVIDIA's stub stands in for the driver.
+    (real.folder / "tmp/libcuda.so.1").symlink_to("/opt/moved/current/lib64/stubs/libcuda.so")
+    found = imports("env", "LD_LIBRARY_PATH=/tmp")["onnxruntime-gpu"]
+    assert found["state"] == "ok" and "libcublas.so.13, libcublasLt.so.13" in found["detail"]
     verdict = json.loads(run(*sdkctl, "verify", "--json").stdout)
     assert verdict["ok"] and not verdict["leftovers"]
 
