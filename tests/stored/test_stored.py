@@ -4,6 +4,7 @@ Each is one format version, made by sdkpack from a made-up SDK. To keep them sma
 bundle's Python is a placeholder, and the host's list of libraries is cut short.
 """
 
+import os
 import shutil
 import zipfile
 from importlib import import_module
@@ -145,3 +146,21 @@ def test_a_compact_bundle_its_chunk_index_and_a_patch_from_that(cli):
     assert 0 < sum(m["size"] for m in members if m["path"].startswith("packs/")) < 20_000
     cli("install", "again.sh", "--prefix", root)
     assert (root / "current/lib/table").read_bytes() == table + b"new"
+
+
+def test_an_application_its_lock_its_table_of_frameworks_and_its_prefix(cli):
+    """Its Python is a placeholder too, and so it has no bytecode."""
+    shutil.copytree(STORED / "application-0.2", cli.folder, dirs_exist_ok=True)
+    module = "current/app/lib/python3.12/site-packages/acme_ml.py"
+    cli("install", "old.sh", "--prefix", "new")
+    run("tar", "-xf", "prefix.tar.gz", cwd=cli.folder)
+    for prefix in ("new", "prefix"):
+        cli("install", "patch.sh", "--prefix", prefix)
+        assert (cli.folder / prefix / module).read_text() == "VERSION = '1.1'"
+        assert cli.json("verify", prefix)["ok"]
+    plan = cli.json("--lock", "lock.json", "--dry-run")
+    assert [item["name"] for item in plan["components"]] == ["base", "libs", "python", "app"]
+    site = ("--meta", "meta", "--recipes", "recipes", "--dry-run")
+    requirements = ("--for", "wheelhouse/requirements.txt")
+    alone = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": None, "PIP_CONFIG_FILE": os.devnull}
+    assert cli.json(*requirements, *site, env=alone)["version"] == "1.0.0"
