@@ -57,11 +57,19 @@ def check_application(
         yield Finding("python", "ok", f"{ran.last_words} starts, with ssl, sqlite3 and ctypes")
         # Frameworks keep caches in the home folder, which a check should leave alone.
         variables = tree.device_variables | {"HOME": str(folder), "TMPDIR": str(folder)}
+        listed: set[Path] = set()
         for trial in application.trials:
             compute = trial.compute if tree.devices else ""
             command = [python, "-B", "-c", _TRIAL, trial.load, compute]
             ran = run(command, variables, _TIMEOUT_S, folder)
-            yield from _findings(tree, application, trial, ran, require_device)
+            if not (lists := _told(ran, "libraries")):
+                yield _failed_import(tree, trial, ran, require_device)
+                continue
+            loaded = _sdk_libraries(json.loads(lists[-1]), application)
+            yield from _libraries(tree, f"import {trial.name}", loaded, listed)
+            listed |= loaded.keys()
+            if trial.compute:
+                yield _computation(tree, f"run {trial.name}", ran, require_device)
 
 
 def _told(ran: ProgramResult, step: str) -> list[str]:
@@ -75,51 +83,52 @@ def _failure(ran: ProgramResult) -> str:
     return ProgramResult(ran.status, "\n".join(causes[-1:] or lines), ran.hung).told("it")
 
 
-def _findings(
-    tree: InstalledTree,
-    application: PackagedApplication,
-    trial: FrameworkTrial,
-    ran: ProgramResult,
-    require_device: bool,
-) -> Iterator[Finding]:
-    importing, running = f"import {trial.name}", f"run {trial.name}"
-    accelerator = tree.proof.accelerator
-    if not (lists := _told(ran, "libraries")):
-        absent = re.findall(r"(\S+\.so\S*): cannot open shared object", ran.output)
-        if not tree.devices and absent and is_among(absent[-1], accelerator.driver_libraries):
-            state: State = "failed" if require_device else "skipped"
-            yield Finding(importing, state, f"it needs the driver's {absent[-1]}", "", ran.output)
-        else:
-            yield Finding(
-                importing, "failed", _failure(ran), "See --json for its output.", ran.output
-            )
-        return
-    yield from _libraries(tree, application, importing, json.loads(lists[-1]))
-    if not trial.compute:
-        return
+def _failed_import(
+    tree: InstalledTree, trial: FrameworkTrial, ran: ProgramResult, require_device: bool
+) -> Finding:
+    topic = f"import {trial.name}"
+    absent = re.findall(r"(\S+\.so\S*): cannot open shared object", ran.output)
+    of_driver = absent and is_among(absent[-1], tree.proof.accelerator.driver_libraries)
+    if of_driver and not tree.devices:
+        state: State = "failed" if require_device else "skipped"
+        return Finding(topic, state, f"it needs the driver's {absent[-1]}", "", ran.output)
+    return Finding(topic, "failed", _failure(ran), "See --json for its output.", ran.output)
+
+
+def _computation(
+    tree: InstalledTree, topic: str, ran: ProgramResult, require_device: bool
+) -> Finding:
     if not tree.devices:
-        state = "failed" if require_device else "skipped"
-        yield Finding(running, state, f"no {accelerator.name or 'device'}")
-    elif _told(ran, "result") == [str(_EXPECTED)]:
-        yield Finding(running, "ok", f"the right result: sum {_EXPECTED}")
-    else:
-        detail = _failure(ran) if ran.problem else f"wrong result: {some(_told(ran, 'result'))}"
-        yield Finding(running, "failed", detail, "See `doctor`.", ran.output)
+        state: State = "failed" if require_device else "skipped"
+        return Finding(topic, state, f"no {tree.proof.accelerator.name or 'device'}")
+    if _told(ran, "result") == [str(_EXPECTED)]:
+        return Finding(topic, "ok", f"the right result: sum {_EXPECTED}")
+    detail = _failure(ran) if ran.problem else f"wrong result: {some(_told(ran, 'result'))}"
+    return Finding(topic, "failed", detail, "See `doctor`.", ran.output)
+
+
+def _sdk_libraries(paths: list[str], application: PackagedApplication) -> dict[Path, str]:
+    """The name that each was loaded by, for its real file."""
+    named = ((path, os.path.basename(path)) for path in paths if os.path.isabs(path))
+    globs = tuple(application.libraries)
+    return {Path(path).resolve(): name for path, name in named if matches(name, globs)}
 
 
 def _libraries(
-    tree: InstalledTree, application: PackagedApplication, topic: str, paths: list[str]
+    tree: InstalledTree, topic: str, loaded: dict[Path, str], listed: set[Path]
 ) -> Iterator[Finding]:
+    """Those that are `listed` already are not named again: most packages import torch."""
     by_folder: dict[Path, list[str]] = {}
-    for path in filter(os.path.isabs, paths):
-        if matches(name := os.path.basename(path), tuple(application.libraries)):
-            by_folder.setdefault(Path(path).resolve().parent, []).append(name)
+    for path, name in loaded.items():
+        if path not in listed:
+            by_folder.setdefault(path.parent, []).append(name)
     if not by_folder:
-        yield Finding(topic, "ok", f"it has loaded no library of {tree.manifest.sdk} yet")
+        which = "further library" if loaded else "library"
+        yield Finding(topic, "ok", f"imports, and loads no {which} of {tree.manifest.sdk} yet")
     for folder, names in sorted(by_folder.items()):
-        listed = some(sorted(names), 40)
+        text = some(sorted(names), 40)
         if folder.is_relative_to(tree.root):
-            yield Finding(topic, "ok", f"loads {listed} from {folder.relative_to(tree.root)}")
+            yield Finding(topic, "ok", f"loads {text} from {folder.relative_to(tree.root)}")
         else:
             fix = "Take that folder off LD_LIBRARY_PATH and LD_PRELOAD, or build with that library."
-            yield Finding(topic, "warning", f"loads {listed} from the host's {folder}", fix)
+            yield Finding(topic, "warning", f"loads {text} from the host's {folder}", fix)

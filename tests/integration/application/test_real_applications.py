@@ -111,7 +111,7 @@ def test_cupy_and_onnxruntime_on_a_bare_host(real):
     # NVIDIA's stub stands in for the driver.
     (real.folder / "tmp/libcuda.so.1").symlink_to("/opt/moved/current/lib64/stubs/libcuda.so")
     found = imports("env", "LD_LIBRARY_PATH=/tmp")["onnxruntime-gpu"]
-    assert found["state"] == "ok" and "libcublas.so.13, libcublasLt.so.13" in found["detail"]
+    assert found["state"] == "ok" and "libcudart.so.13" in found["detail"]
     verdict = json.loads(run(*sdkctl, "verify", "--json").stdout)
     assert verdict["ok"] and not verdict["leftovers"]
 
