@@ -1,6 +1,6 @@
 """Where one file of a tree came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sdkpack.base.errors import SdkpackError, UsageError
@@ -41,12 +41,17 @@ def explain(path: Path | str) -> Explanation:
         )
     entry = manifest.by_path.get(follow(asked.path, manifest.links) or "", asked)
     licenses = f"{LICENSE_FOLDER}/{entry.component}/"
+    component = next(part for part in manifest.components if part.name == entry.component)
+    packages = manifest.application.packages if manifest.application else []
+    if own := next((item for item in packages if item.filename == entry.blob), None):
+        licenses += f"{own.name.strip('_')}/"
+        component = replace(component, package=own.name, version=own.version, license=own.license)
     return Explanation(
         tree=root,
         title=manifest.title,
         link=None if entry is asked else asked,
         file=entry,
-        component=next(part for part in manifest.components if part.name == entry.component),
+        component=component,
         input=next((item for item in manifest.inputs if item.filename == entry.blob), None),
         license_files=[name for name in manifest.by_path if name.startswith(licenses)],
         change=difference(asked, file_state(real))
