@@ -1,6 +1,5 @@
 """What Python packages need of an SDK. One file an SDK, `meta/frameworks/SDK.toml`."""
 
-import re
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -21,8 +20,12 @@ class FrameworkBuild(StoredValue, frozen=True):
     companions: dict[Name, Version] = {}  # the oldest that will do, within its major version
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"(?:[<>=!~]=?=?[\w.*]+,?)+", self.versions):
-            raise ValueError("`versions` must be a version specifier, such as ==2.13.*")
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet  # slow to import
+
+        try:
+            SpecifierSet(self.versions)
+        except InvalidSpecifier:
+            raise ValueError("`versions` must be a version specifier, such as ==2.13.*") from None
 
 
 class TrialCode(StoredValue, frozen=True):

@@ -21,7 +21,7 @@ Words = str | list[str]
 
 
 class MatrixEntry(StoredValue, frozen=True, rename={"with_": "with", "for_": "for"}):
-    """Every combination of `sdk` or `lock`, `platform`, `chip` and `python`, with the other options."""
+    """Every combination of `sdk` or `lock`, `platform`, `chip` and `python`."""
 
     sdk: Words = []
     lock: Words = []

@@ -5,18 +5,30 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import handmade, roots, standins
+from support import cann, handmade, hosts, roots, standins
 from support.bundles import Made, sdkctl, sh, snapshot
 from support.programs import need, run, shell
 from support.sbom import assert_is_cyclonedx
 from support.servers import Server
+from support.squashfs import mounted, need_tools
 from support.standins import File
 from support.wheels import BINARY, Index, only_index
 
 SITE = "app/lib/python3.12/site-packages"
 TORCH = b"""
-import ctypes
+import ctypes, os
 cudart = ctypes.CDLL("libcudart.so.11.0")
+class Numbers(list):
+    def __pow__(self, power):
+        return Numbers(number**power for number in self)
+    def sum(self):
+        return self
+    def item(self):
+        return sum(self)
+def arange(count, device):
+    if os.environ.get("BROKEN"):
+        raise RuntimeError("no kernel image")
+    return Numbers(range(count))
 def main():
     print("script", cudart.answer())
 """
@@ -123,6 +135,35 @@ def test_use_leaves_nothing_behind_and_check_names_the_libraries(prefix):
     assert [f["topic"] for f in findings if f["state"] == "failed"] == ["compile squares.cu"]
 
 
+def test_check_computes_on_a_mock_device_and_names_a_hosts_library(cli, made):
+    def findings(**variables):
+        there = hosts.host(
+            cli.folder, hosts.NVIDIA, {"nvidia-smi": hosts.nvidia_smi("580.95.05", "9.0")}
+        )
+        there["env"] = dict(there.get("env", ())) | variables
+        result = cli.json("check", made["tree"], status=1, **there)
+        return {finding["topic"]: finding for finding in result["findings"]}
+
+    assert findings()["run torch 2.3.1"]["detail"] == "the right result: sum 5559680"
+    (foreign := cli.folder / "libcudart.so.11.0").write_bytes(handmade.library("libcudart.so.11.0"))
+    found = findings(BROKEN="1", LD_PRELOAD=foreign)
+    assert "RuntimeError: no kernel image" in found["run torch 2.3.1"]["detail"]
+    assert found["import torch 2.3.1"]["detail"].endswith(f"from the host's {cli.folder}")
+
+
+def test_torch_npu_goes_beside_a_cann_tree(bundler, index):
+    drop = bundler.folder / "drop"
+    drop.mkdir()
+    for name, parts in (("toolkit", cann.toolkit()), ("kernels-910b", cann.kernels())):
+        cann.download(drop, f"Ascend-cann-{name}_8.2.RC1_linux-x86_64", cann.package(parts))
+    code = b"import ctypes; ctypes.CDLL('libascendcl.so')"
+    index.add("torch-npu", "2.6.0", files={"torch_npu.py": code}, tag=BINARY)
+    (bundler.folder / "npu.txt").write_text("torch_npu")
+    tree = bundler.tree("--app", "npu.txt", "--installer", drop, "--allow-unpinned")
+    code = "import os, torch_npu; print(os.environ['ASCEND_HOME_PATH'])"
+    assert bundler("run", tree, "--", "python", "-c", code).stdout == f"{tree}\n"
+
+
 def test_sysconfig_builds_an_extension(prefix, tmp_path):
     need("gcc")
     (tmp_path / "m.c").write_text(
@@ -162,6 +203,8 @@ def test_each_package_is_in_the_manifest_and_the_sbom_with_its_licence(bundler, 
     assert by_purl["pkg:pypi/small@1.0"]["licenses"] == [{"license": {"name": "Free for all"}}]
     assert any(str(purl).startswith("pkg:conda/openssl@") for purl in by_purl)
     assert (made["tree"] / "licenses/app/torch/LICENSE").read_text() == "The terms of torch."
+    said = bundler("explain", made["tree"] / SITE / "torch/old.py").stdout
+    assert "BSD-3-Clause" in said and "licenses/app/torch/" in said and "app/small" not in said
 
 
 def test_the_lock_gives_the_same_bytes_offline(bundler, made, runfile, closed_port):
@@ -202,6 +245,20 @@ def test_every_python_works_and_gives_the_same_bytes_twice(bundler, index, runfi
     assert found["header"] and found["authorities"] and len(found["compiled"]) < 2
     for tree in trees:
         shutil.rmtree(tree)
+
+
+@pytest.mark.slow
+def test_every_format_holds_a_working_application(bundler, index, runfile, client):
+    need_tools()
+    made = build(bundler, runfile, "1.0", "--format", "conda,oci,squashfs,tar,zip", "--out", "all")
+    for name in ("oci", "squashfs", "tar", "zip", "channel"):
+        assert bundler.json("verify", made[name])["ok"]
+    point = bundler.folder / f"mount point {client.name}"
+    with mounted(made["squashfs"], point, "squashfuse"):
+        assert bundler("run", point, "--", "torchrun").stdout == "script 42\n"
+    environment = bundler.folder / client.name
+    client("create", environment, Path(made["channel"]), "sdkpack-cuda")
+    assert bundler("run", environment, "--", "torchrun").stdout == "script 42\n"
 
 
 @pytest.mark.slow

@@ -158,11 +158,12 @@ def test_an_sdist_is_refused_by_name_and_never_built(cli, index, needing):
         ("-r https://files.example/r.txt", "may change"),
         ("--frobnicate 1", "--frobnicate is not an option"),
         ("other --hash=md5:00", "is not a SHA-256"),
+        ("https://files.example/${TOKEN}/x.zip", "files.example/***/x.zip is not a wheel"),
         ("-i https://${UNSET_TOKEN}@index.example", "UNSET_TOKEN is not set"),
     ],
 )
 def test_a_bad_line_is_named_before_the_index_is_asked(cli, index, needing, line, cause):
-    message = cli.refuses(2, "--for", needing("cupy-cuda12x", line))
+    message = cli.refuses(2, "--for", needing("cupy-cuda12x", line), env={"TOKEN": "secret"})
     assert "requirements.txt, line 2" in message and cause in message and "secret" not in message
     assert index.server.requests == []
 

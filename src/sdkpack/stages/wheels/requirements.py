@@ -45,10 +45,18 @@ class Requirements:
     prereleases: bool = False
     secrets: set[str] = field(default_factory=set)  # what variables put into the file
 
+    def masked(self, text: str) -> str:
+        for secret in filter(None, self.secrets):
+            text = text.replace(secret, "***")
+        return text
+
 
 def read_requirements(path: Path) -> Requirements:
     reader = _RequirementsReader()
-    reader.read(path, reader.result.wanted, ())
+    try:
+        reader.read(path, reader.result.wanted, ())
+    except UsageError as error:
+        raise UsageError(reader.result.masked(error.message), error.hint) from None
     return reader.result
 
 
@@ -186,8 +194,10 @@ class _RequirementsReader:
         elif name == "--extra-index-url":
             indexes.extra.append(value)
         elif name == "--find-links":
-            is_url = "://" in value
-            indexes.find_links.append(value if is_url else _file_url(value, path.parent, where))
+            if "://" not in value:  # here, pip looks beside the file first
+                beside = path.parent / value
+                value = _file_url(str(beside) if beside.exists() else value, path.parent, where)
+            indexes.find_links.append(value)
         elif name == "--trusted-host":
             indexes.trusted_hosts.append(value)
         elif name == "--no-index":

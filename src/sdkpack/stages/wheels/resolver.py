@@ -72,8 +72,7 @@ class Resolver:
         return loads_toml(done.stdout)
 
     def _failure(self, output: str) -> SdkpackError:
-        for secret in filter(None, self._requirements.secrets):
-            output = output.replace(secret, "***")
+        output = self._requirements.masked(output)
         output = printable(redact(output[max(0, output.find("error: ")) :]))
         text = re.sub(
             r"^error: (No solution found when resolving dependencies cause: )?", "", output

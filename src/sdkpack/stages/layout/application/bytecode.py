@@ -62,7 +62,7 @@ while sizes := read(8):
     if not posix.fork():
         try:
             result = compiled(name, source)
-        except (SyntaxError, ValueError, RecursionError):
+        except (SyntaxError, ValueError, RecursionError, MemoryError):  # the last: deep nesting
             result = b""
         sys.stdout.buffer.write(len(result).to_bytes(4, "little") + result)
         sys.stdout.buffer.flush()
