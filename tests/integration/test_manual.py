@@ -127,6 +127,7 @@ def test_an_hpc_centre_with_lmod(walk, cli, tmp_path):
 def test_a_pytorch_job_behind_a_gap(walk, new_server, cli, tmp_path):
     index = Index(new_server(), tmp_path / "index")
     index.add_torch(files={"torch.py": STAND_IN_TORCH})
+    index.add("numpy", "2.0")
     for version in ("3.1.4", "3.1.6"):
         index.add("jinja2", version, files={"jinja2.py": f"__version__ = {version!r}".encode()})
     only_index(cli, index.url)

@@ -63,6 +63,10 @@ def _run(options: Namespace, action: Action | None) -> int:
 
 def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.Request], bool]:
     """The requests, and whether they are a matrix, whose result is a list even of one."""
+    if len(options.for_) > 1 or len(options.app) > 1:
+        raise api.UsageError(
+            "--for and --app take one file", "To join several, name them with -r in another."
+        )
     requests = [
         api.Request(
             sdk=sdk,
@@ -89,8 +93,8 @@ def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.R
             out=options.out or api.Request.out,
             compression=options.compression,
             build_number=options.build_number,
-            for_=options.for_,
-            app=options.app,
+            for_=next(iter(options.for_), None),
+            app=next(iter(options.app), None),
             python=options.python,
             glibc=options.glibc,
         )

@@ -12,7 +12,7 @@ from sdkpack.base.files import human_size
 from sdkpack.base.text import printable
 from sdkpack.cli.comparisons import summary
 from sdkpack.model import Blob
-from sdkpack.model.application import WHEELHOUSE
+from sdkpack.model.application import WHEELHOUSE, minor_version
 from sdkpack.model.plan import BUNDLE
 
 JsonResult = dict[str, object]
@@ -49,14 +49,28 @@ def _runtime_of(plan: api.Plan) -> tuple[Blob, ...]:
     return plan.lock.runtime if plan.needs_runtime else ()
 
 
+def _say_application(plan: api.Plan) -> None:
+    """A line for each of its many files. The JSON has their hashes."""
+    lock = plan.lock
+    own = lock.sdk_blobs
+    rows = [(b.filename, human_size(b.size) if b.size else "") for b in lock.blobs if b not in own]
+    if runtime := _runtime_of(plan):
+        rows.append(("the installer's own Python", human_size(sum(b.size or 0 for b in runtime))))
+    say_table(rows, "  ")
+    say(f"In all: {human_size(sum(blob.size or 0 for blob in (*lock.blobs, *runtime)))}")
+
+
 def say_plan(plan: api.Plan) -> None:
     lock = plan.lock
     formats = (
         f"compact {name}" if plan.compact and name == BUNDLE else name for name in plan.formats
     )
     say(f"Plan: {lock.title}, as {', '.join(formats)}\nCache key: {plan.key}\nFiles:")
-    for blob in (*lock.blobs, *_runtime_of(plan)):
-        _say_blob(blob)
+    for blob in (*lock.sdk_blobs, *_runtime_of(plan)):
+        if blob in lock.blobs or not lock.application:
+            _say_blob(blob)
+    if lock.application:
+        _say_application(plan)
     say("Components:")
     say_table(((c.name, c.package, c.version, c.reason) for c in lock.components), indent="  ")
     say_table((name.replace("_", " ") + ":", text) for name, text in lock.facts.items())
@@ -121,9 +135,10 @@ def _say_next_steps(build: api.Build) -> None:
         say(f"On a bare host: sh {shlex.quote(made[BUNDLE].name)} --prefix DIR")
     if BUNDLE in made and lock.carries_application:
         say("Then: DIR/bin/sdkctl run -- python SCRIPT")
-    if WHEELHOUSE in made:
+    if WHEELHOUSE in made and lock.application:
         requirements = shlex.quote(_shown(made[WHEELHOUSE] / "requirements.txt"))
-        say(f"Install the wheels: pip install --no-index -r {requirements}")
+        python = f"python{minor_version(lock.application.python)}"
+        say(f"Install the wheels: {python} -m pip install --no-index -r {requirements}")
     if "squashfs" in made:
         say(f"Mount it: squashfuse {shlex.quote(made['squashfs'].name)} DIR; . DIR/activate.sh")
     if "recipe" in made:

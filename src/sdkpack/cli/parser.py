@@ -127,8 +127,8 @@ def _add_request(command: argparse.ArgumentParser, choices: Choices) -> None:
     add("--carry", **_repeatable("PATH", "a source folder or archive, for `bench` to build"))
     add = command.add_argument_group("from a Python application").add_argument
     text = "choose what it needs: a requirements file, pyproject.toml, lock, wheel or environment"
-    add("--for", dest="for_", metavar="PATH", help=text)
-    add("--app", metavar="FILE", help="the same, and carry its wheels with a Python")
+    add("--for", dest="for_", **_repeatable("PATH", text))
+    add("--app", **_repeatable("FILE", "the same, and carry its wheels with a Python"))
     add("--python", metavar="X.Y", help="the target's (default: 3.12, or the next that has wheels)")
     add("--glibc", metavar="X.Y", help="the target's (default: 2.28)")
     add = command.add_argument_group("installers that hold installers (CANN)").add_argument

@@ -119,6 +119,11 @@ def _formats(lock: Lock, request: Request) -> tuple[str, ...]:
             raise UsageError(f"unknown format {name!r}", suggest(name, known))
     if lock.application:
         return _of_application(lock, named)
+    if WHEELHOUSE in named:
+        raise UsageError(
+            "a wheelhouse holds an application's wheels, and this build pins none",
+            "Name the application with --for or --app.",
+        )
     if lock.repack is None:
         return tuple(dict.fromkeys(named)) or DEFAULT_FORMATS
     if lock.repack.kind == FOLDERS:

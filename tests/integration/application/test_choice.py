@@ -202,7 +202,8 @@ def test_two_majors_are_refused_with_both_named_before_any_download(cli, index, 
 def test_an_application_with_no_toolkit_is_refused(cli, index, needing):
     index.add("torch", "2.13.0+cpu", ["plain"], tag=BINARY)
     index.add("plain", "1.0")
-    assert "uses no GPU or NPU toolkit" in cli.refuses(2, "--app", needing("torch"))
+    assert "uses no GPU or NPU toolkit" in cli.refuses(2, "--app", needing("plain"))
+    assert "torch 2.13.0+cpu is a build for the CPU" in cli.refuses(2, "--app", needing("torch"))
     assert index.downloads == []
     found = plan(cli, "--app", "requirements.txt", "--sdk", "cu128", "--components", "nvrtc")
     assert "nvrtc" in found["components"] and "uses no GPU" in found["said"]

@@ -71,13 +71,17 @@ helper.lib \\
 
 
 def test_a_project_and_its_locks_give_the_same_wheels(cli):
-    (cli.folder / "pyproject.toml").write_text(PROJECT)
+    (cli.folder / "pyproject.toml").write_text(PROJECT + "[tool.uv]\npackage = true\n")
     assert pinned(cli, "pyproject.toml") == USUAL
     assert pinned(cli, "pyproject.toml", "--platform", "linux-64", "--python", "3.10") == USUAL
     uv(cli, "lock")
-    uv(cli, "export", "--no-emit-project", "-o", "pylock.toml")
+    uv(cli, "export", "-o", "pylock.toml")
     for name in ("uv.lock", "pylock.toml", "."):
         assert pinned(cli, name) == USUAL
+    (cli.folder / "pyproject.toml").write_text(
+        PROJECT.replace('"cupy-cuda12x"', '"cupy-cuda12x>13.6"')
+    )
+    assert "does not meet cupy-cuda12x>13.6" in cli.refuses(2, "--app", "uv.lock")
 
 
 def test_a_lock_is_fetched_from_the_users_index_when_its_own_is_gone(cli, index, new_server):
@@ -135,7 +139,7 @@ def test_an_sdist_is_refused_by_name_and_never_built(cli, index, needing):
     standins.make_tar(index.folder / "source-1.0.tar.gz", files, "gz")
     index.add("middle", "1.0", ["source"])
     message = cli.refuses(2, "--app", needing("cupy-cuda12x", "middle"), env={"UV_NO_BINARY": "1"})
-    assert "source has only an sdist" in message and "Build its wheel" in message
+    assert "no wheel of source fits, only an sdist" in message and "Build its wheel" in message
     (cli.folder / "uv.toml").write_text('[pip]\nno-binary = ["source"]\n')
     assert "tells uv to build" in cli.refuses(2, "--app", "requirements.txt")
     assert not (cli.folder / "ran").exists()
@@ -225,7 +229,7 @@ def test_a_login_works_and_reaches_no_lock_log_or_cache(cli, index, needing, rou
     index.login = ("builder", "changed")
     shutil.rmtree(cli.folder / "uv-cache")
     failed = cli("--app", "requirements.txt", "--dry-run", "--json", status=None)
-    assert failed.returncode and "s3cret" not in f"{done}{failed}"
+    assert "401" in failed.stderr and "s3cret" not in f"{done}{failed}"
     kept = (path for top in (cli.dist, cli.cache) for path in top.rglob("*") if path.is_file())
     assert not any(b"s3cret" in path.read_bytes() for path in kept)
 
@@ -285,3 +289,48 @@ def test_a_matrix_names_an_application_from_its_own_folder(cli):
     builds = cli.json("--config", "team/sdkpack.toml", "--dry-run")["builds"]
     pythons = [c["version"] for b in builds for c in b["components"] if c["name"] == "python"]
     assert [version[:4] for version in pythons] == ["3.11", "3.13"]
+
+
+def test_an_extra_index_that_refuses_the_login_is_not_passed_over(cli, needing, new_server):
+    private = Index(new_server(), cli.folder / "private")
+    private.login = ("me", "right")
+    url = private.url.replace("://", "://me:expired@")
+    message = cli.refuses(1, "--for", needing(f"--extra-index-url {url}", "cupy-cuda12x"))
+    assert "refuses the login" in message and "expired@" not in message
+
+
+def test_a_version_that_the_usual_glibc_passes_over_is_named(cli, index, needing):
+    index.add("cupy-cuda12x", "14.0.0", tag="py3-none-manylinux_2_34_x86_64")
+    said = cli("--for", needing("cupy-cuda12x"), "--dry-run").stderr
+    assert "to fit glibc 2.28, cupy-cuda12x is 13.6.0, not 14.0.0" in said
+    assert pinned(cli, "requirements.txt", "--glibc", "2.35") == ["cupy-cuda12x==14.0.0"]
+
+
+def test_a_folder_gives_its_requirements_its_wheels_and_its_python(cli):
+    files = {
+        "pyproject.toml": b"[tool.ruff]\n",
+        "requirements.txt": b"-f wheels\ncupy-cuda12x\nmine\n",
+        ".python-version": b"3.10.4\r\n",
+    }
+    standins.write_folder(cli.folder / "job", files)
+    make_wheel(cli.folder / "job/wheels", "mine", "1.0")
+    make_wheel(cli.folder / "wheels", "mine", "2.0")
+    assert "mine==1.0" in pinned(cli, "job")
+    assert "for Python 3.10" in cli("--for", "job", "--dry-run").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--app a.txt --app b.txt", "take one file"),
+        ("--app a.txt --for a.txt", "both given"),
+        ("--sdk cu128 --format wheelhouse --dry-run", "this build pins none"),
+        ("--sdk cu128 --python 3.12", "Add --for or --app"),
+        ("--app a.txt --python 2.7", "impossible Python"),
+        ("--app a.txt --python 3.8", "no table pins a Python 3.8"),
+        ("--app a.txt --glibc 228", "impossible glibc"),
+    ],
+)
+def test_options_that_cannot_be(cli, arguments, cause):
+    (cli.folder / "a.txt").write_text("cupy-cuda12x")
+    assert cause in cli.refuses(2, *arguments.split())

@@ -17,6 +17,7 @@ from sdkpack.pipeline.site import Site
 from sdkpack.stages.resolve.claims import Claims
 from sdkpack.stages.resolve.needs import ApplicationNeeds, needs_from
 from sdkpack.stages.wheels import ApplicationFile
+from sdkpack.stages.wheels.requirements import BUILD_ITS_WHEEL
 from sdkpack.stages.wheels.target import WheelTarget
 
 
@@ -31,8 +32,14 @@ class ApplicationAnalysis:
         self.is_carried = bool(request.app) and not self.only_wheels
         self.pins_wheels = bool(request.app) or WHEELHOUSE in formats
         self._refuse_impossible()
-        self.file = ApplicationFile(Path(request.app or str(request.for_)), site.settings)
-        self.target, self.packages = self._resolve()
+        try:
+            self.file = ApplicationFile(Path(request.app or str(request.for_)), site.settings)
+            self.target, self.packages = self._resolve()
+        except UsageError as error:
+            if self.pins_wheels or BUILD_ITS_WHEEL not in error.hint:
+                raise
+            way_on = "To get the toolkit that builds it, leave it out of the file for now."
+            raise UsageError(error.message, f"{way_on} {error.hint}") from error
         self.wheels = WheelSet(self.file, self.packages, self.target, site)
         self.needs = self._find_needs() or self._without_needs()
 
@@ -50,12 +57,18 @@ class ApplicationAnalysis:
         glibc = glibc_named(request.glibc)
         if file.installed and not self.pins_wheels:
             return WheelTarget(self.platform, file.python, glibc), file.installed
+        file.require_logins()
         search = TargetSearch(file, self._site.catalog, self.platform, self.is_carried)
         # Where no wheel is carried, the glibc only decides which versions are looked at.
         may_raise_glibc = not self.pins_wheels and not request.glibc
         target, wheels = search.resolve(request.python, glibc, may_raise_glibc)
         count = f"{len(wheels)} wheels" if len(wheels) != 1 else "one wheel"
         self._site.reporter.note(f"Resolved {file.path} to {count} for {target.title}")
+        if not request.glibc and (older := search.passed_over(target, wheels)):
+            self._site.reporter.warn(
+                f"to fit glibc {target.glibc}, {some(older, 4)}. If the target has a newer one, "
+                "say so with --glibc"
+            )
         return target, wheels
 
     def _claims(self) -> Claims:
@@ -99,6 +112,11 @@ class ApplicationAnalysis:
     def _without_needs(self) -> ApplicationNeeds:
         problem = f"{self.file.path} uses no GPU or NPU toolkit on {self.platform}"
         if not self._request.sdk:
+            if for_cpu := [package.title for package in self._claims().frameworks()]:
+                raise UsageError(
+                    f"{problem}: this {some(for_cpu)} is a build for the CPU",
+                    "Require a build for a device, from the index that has one for this platform.",
+                )
             raise UsageError(
                 f"{problem}: none of its packages is a framework's build for one, or links to "
                 f"one ({some(package.title for package in self.packages)})",

@@ -1,12 +1,13 @@
 """Which Python and glibc an application is resolved for, and what to say if none will do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
 
 from sdkpack.base.errors import errors_about, some
 from sdkpack.base.paths import is_windows
@@ -20,6 +21,7 @@ from sdkpack.stages.wheels.target import GLIBCS, NoWheelsError, WheelTarget
 
 PYTHON_TABLE = "cpython"
 DEFAULT_GLIBC = "2.28"
+_WRONG_PYTHON = re.compile(r"Python (ABI|implementation|version)|requested Python")
 # Those for which most projects have wheels come first.
 _USUAL_PYTHONS = ("3.12", "3.11", "3.13", "3.10")
 
@@ -66,7 +68,10 @@ class TargetSearch:
         newer = (self._with_newer_glibc(target) for target, _ in failures)
         if (found := next(filter(None, newer), None)) and may_raise_glibc:
             return found
-        target, failure = failures[0]
+        # A Python that it has no wheels for at all says least about the cause.
+        target, failure = min(
+            failures, key=lambda item: bool(_WRONG_PYTHON.search(item[1].message))
+        )
         hint = failure.hint
         if found:
             glibc = found[0].glibc
@@ -76,6 +81,18 @@ class TargetSearch:
         raise UsageError(
             f"{self._file.path} has no set of wheels for {target.title}: {failure.message}", hint
         )
+
+    def passed_over(self, target: WheelTarget, wheels: Sequence[Distribution]) -> list[str]:
+        """The required packages that would be newer on the newest glibc."""
+        if not self._file.has_loose_requirements or is_windows(self._platform):
+            return []
+        _, others = self._attempt(replace(target, glibc=GLIBCS[-1])) or (target, [])
+        ours = {wheel.name: wheel.version for wheel in wheels if wheel.name in self._file.required}
+        return [
+            f"{other.name} is {ours[other.name]}, not {other.version}"
+            for other in others
+            if other.name in ours and Version(other.version) > Version(ours[other.name])
+        ]
 
     def _named(self, python: str | None) -> str:
         if python is not None and not re.fullmatch(r"3\.([89]|\d\d)(\.\d+)?", python.strip()):
@@ -96,7 +113,8 @@ class TargetSearch:
 
     def _fitting_minors(self) -> list[str]:
         known = map(minor_version, reversed(self._catalog.versions(PYTHON_TABLE)))
-        minors = list(dict.fromkeys([*_USUAL_PYTHONS, *known]))
+        own_first = filter(None, (self._file.usual_python, *_USUAL_PYTHONS, *known))
+        minors = list(dict.fromkeys(own_first))
         if self._is_carried:
             minors = [m for m in minors if any(carried_pythons(self._catalog, self._platform, m))]
         with suppress(InvalidWheelFilename):

@@ -111,7 +111,7 @@ class WheelSet:
 
     def read(self, packages: Sequence[Distribution]) -> None:
         if absent := self.read_at_hand(packages):
-            self._site.reporter.note(f"Reading what {some(p.name for p in absent)} link to")
+            self._site.reporter.note(f"Reading the libraries of {some(p.name for p in absent)}")
             self._fetch(absent)
             self.read_at_hand(absent)
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from sdkpack.base.folders import make_folder, set_mode
-from sdkpack.model import Artifact, Manifest, Plan, UsageError
+from sdkpack.model import Artifact, Manifest
 from sdkpack.model.application import WHEELHOUSE, minor_version
 from sdkpack.model.emitters import Emitter, Staged
 
@@ -13,15 +13,6 @@ REQUIREMENTS_NAME = "requirements.txt"
 
 
 class WheelhouseEmitter(Emitter):
-    @classmethod
-    def made_from(cls, plan: Plan) -> tuple[str, ...]:
-        if plan.lock.application is None:
-            raise UsageError(
-                "a wheelhouse holds an application's wheels, and this build pins none",
-                "Name the application with --for or --app.",
-            )
-        return ()
-
     def finish(self, manifest: Manifest) -> list[Staged]:
         lock = self.job.lock
         assert lock.application

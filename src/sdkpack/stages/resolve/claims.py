@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from packaging.specifiers import SpecifierSet
 
+from sdkpack.base.errors import some
 from sdkpack.base.patterns import matches
 from sdkpack.base.versions import version_key
 from sdkpack.catalog.frameworks import Framework, FrameworkBuild, FrameworkTable, Provider
@@ -84,6 +85,9 @@ class Claims:
         found = (self._of_unknown(package) for package in self._unknown())
         return [claims for claims in found if claims]
 
+    def frameworks(self) -> list[Distribution]:
+        return list({package.name: package for _, _, package in self._frameworks()}.values())
+
     def unknown_binaries(self) -> list[Distribution]:
         return [package for package in self._unknown() if not package.is_pure]
 
@@ -148,7 +152,10 @@ class Claims:
             release = release if "." in release else fitting[0].release
         elif linked:
             companions |= linked[0].companions
-        why = f"is built for {sdk} {release}" if release else "is of a version that no table has"
+        why = f"is built for {sdk} {release}"
+        if not release:
+            latest = some((build.versions for build in framework.builds[::-1]), 4)
+            why = f"is of a version that no table has (they have {latest})"
         return Claim(
             package,
             sdk,

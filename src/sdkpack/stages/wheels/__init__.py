@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from sdkpack.base.errors import errors_about, some
 from sdkpack.base.text import redact
 from sdkpack.model import SdkpackError, UsageError
@@ -14,6 +16,14 @@ from sdkpack.model.sources import Remote
 from sdkpack.settings import Settings
 from sdkpack.stages.wheels import environments
 from sdkpack.stages.wheels.indexes import IndexAccess, Indexes
+from sdkpack.stages.wheels.logins import require_logins
+from sdkpack.stages.wheels.projects import (
+    has_dependencies,
+    preferred_python,
+    refuse_source_trees,
+    refuse_stale_lock,
+    root_project,
+)
 from sdkpack.stages.wheels.pylock import select_wheels
 from sdkpack.stages.wheels.requirements import (
     BUILD_ITS_WHEEL,
@@ -48,6 +58,26 @@ class ApplicationFile:
         self._access = IndexAccess(self._requirements.indexes, folder, settings.ca_file)
         self._resolver = Resolver(self._requirements, self._access, settings.offline)
         self._offline = settings.offline
+        self._settings = settings
+        self.usual_python = self._requirements.python or preferred_python(folder)
+
+    @property
+    def required(self) -> list[str]:
+        """The packages that it names itself."""
+        names = (re.split(r"[^\w.-]", line)[0] for line in self._requirements.wanted)
+        return list(map(canonicalize_name, names))
+
+    @property
+    def has_loose_requirements(self) -> bool:
+        return not all(
+            re.match(r"[^;]*(==[\w.+!]+ *(;|$)| @ )", line) for line in self._requirements.wanted
+        )
+
+    def require_logins(self) -> None:
+        try:
+            require_logins(self._access, next(iter(self.required), "pip"), self._settings)
+        except SdkpackError as error:
+            raise SdkpackError(self._requirements.masked(error.message), error.hint) from None
 
     @property
     def names_indexes(self) -> bool:
@@ -99,6 +129,8 @@ class ApplicationFile:
             self._requirements.wanted.append(str(wheel))
         elif name.endswith((".toml", ".lock")) and not name.startswith("requirements"):
             self._read_toml(path)
+        elif re.fullmatch(r"python[\d.]*(\.exe)?", name):
+            raise UsageError(f"{path} is a program", "Name the folder of its environment.")
         elif name.endswith((".py", ".cfg", ".yml", ".yaml", ".json", ".gz", ".zip")):
             raise UsageError(f"sdkpack cannot take requirements from {path}", _KINDS)
         else:
@@ -109,6 +141,7 @@ class ApplicationFile:
 
     def _read_folder(self, folder: Path) -> Path:
         files = [folder / name for name in _IN_A_PROJECT if (folder / name).is_file()]
+        files = [path for path in files if path.name != "pyproject.toml" or has_dependencies(path)]
         if files:
             return self._read(files[0])
         if (site := environments.site_folder(folder)) is None:
@@ -123,8 +156,11 @@ class ApplicationFile:
         project = document.get("project")
         if "lock-version" in document or (path.name == "uv.lock" and "package" in document):
             self.is_lock = True
-            self.own_project = _root_project(document)
-            self._lock = document if "lock-version" in document else None
+            self.own_project = root_project(document)
+            if "lock-version" in document:
+                self._lock = _without(document, self.own_project)
+            else:
+                refuse_stale_lock(path, document)
             self.requires_python = str(document.get("requires-python", ""))
         elif isinstance(project, dict):
             self._read_project(path, project, document.get("tool"))
@@ -148,26 +184,14 @@ class ApplicationFile:
         self.own_project = str(project.get("name", ""))
         if isinstance(tools, dict) and "uv" in tools and path.name == "pyproject.toml":
             with errors_about(path):
-                _refuse_source_trees(tools["uv"])
+                refuse_source_trees(tools["uv"])
             self._project_file = path.absolute()
 
 
-def _root_project(lock: dict[str, Any]) -> str:
-    """Of a uv.lock, if it has code to install."""
-    packages = (item for item in lock.get("package", ()) if isinstance(item, dict))
-    return next((str(p.get("name")) for p in packages if p.get("source") == {"editable": "."}), "")
-
-
-def _refuse_source_trees(settings: Any) -> None:
-    """uv would run a folder's build to learn its dependencies."""
-    try:
-        for name, given in settings.get("sources", {}).items():
-            for source in given if isinstance(given, list) else [given]:
-                location = source.get("url") or source.get("path") or ""
-                if "index" not in source and not location.partition("#")[0].endswith(".whl"):
-                    raise UsageError(f"the source of {name} is not a wheel", BUILD_ITS_WHEEL)
-    except AttributeError:
-        raise UsageError("[tool.uv.sources] is not valid", "Correct it.") from None
+def _without(pylock: dict[str, Any], name: str) -> dict[str, Any]:
+    if not name:
+        return pylock
+    return pylock | {"packages": [item for item in pylock["packages"] if item.get("name") != name]}
 
 
 class Locator:

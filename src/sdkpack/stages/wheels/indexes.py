@@ -185,6 +185,13 @@ class IndexAccess:
             found |= {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy}
         return found
 
+    @property
+    def named_indexes(self) -> list[str]:
+        """Those that the application or pip names, and those of uv's that have a login."""
+        indexes = self.indexes
+        urls = [indexes.default, *indexes.extra, *(url for url in self._uv_urls if "@" in url)]
+        return [] if indexes.no_index else [url for url in urls if url.startswith("http")]
+
     def remote(self, url: str, named: list[str]) -> Remote:
         """With the login of an index on the same host, or of a URL that the application `named`."""
         parts = urlsplit(url)

@@ -80,7 +80,7 @@ def _distribution(
                 f"{package.name} {package.version} has wheels only for {some(tags, 4)}",
                 BUILD_ITS_WHEEL,
             )
-        raise NoWheelsError(f"{package.name} has only an sdist for it", BUILD_ITS_WHEEL)
+        raise NoWheelsError(f"no wheel of {package.name} fits, only an sdist", BUILD_ITS_WHEEL)
     unpinnable = UsageError(
         f"{package.name} is not a wheel, so it cannot be pinned", BUILD_ITS_WHEEL
     )

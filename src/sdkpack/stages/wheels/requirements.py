@@ -20,7 +20,7 @@ from sdkpack.stages.wheels.indexes import Indexes
 MAX_FILES = 200
 BUILD_ITS_WHEEL = (
     "sdkpack runs no package's code. Build its wheel, as with `pip wheel --no-deps`, and name "
-    "that file in the requirements, or its folder with --find-links."
+    "that file in the requirements, or its folder in a line `-f FOLDER` there."
 )
 
 _SHORT_OPTIONS = {
@@ -43,6 +43,7 @@ class Requirements:
     hashes: dict[str, set[str]] = field(default_factory=dict)  # SHA-256s, by package
     indexes: Indexes = field(default_factory=Indexes)
     prereleases: bool = False
+    python: str = ""  # that they were compiled for
     secrets: set[str] = field(default_factory=set)  # what variables put into the file
 
     def masked(self, text: str) -> str:
@@ -153,6 +154,8 @@ class _RequirementsReader:
                 "Check the lines with -r and -c.",
             )
         text = decode(read_limited(path, MAX_DOCUMENT_BYTES), path)
+        if compiled_for := re.search(r"(?m)^# .* by pip-compile with Python (3\.\d+)", text):
+            self.result.python = compiled_for[1]
         for number, line in _logical_lines(text):
             where = f"{path}, line {number}"
             line = re.sub(r"\$\{([A-Z0-9_]+)\}", partial(self._value, where), line)
@@ -207,7 +210,7 @@ class _RequirementsReader:
         elif name == "--editable":
             raise UsageError(
                 f"{where}: the editable requirement {redact(value)} cannot be pinned",
-                BUILD_ITS_WHEEL,
+                f"If it is your own project, take that line out. {BUILD_ITS_WHEEL}",
             )
         elif name == "--no-binary":
             if value != ":none:":

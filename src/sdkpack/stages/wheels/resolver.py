@@ -15,6 +15,7 @@ from sdkpack.stages.wheels.indexes import IndexAccess
 from sdkpack.stages.wheels.requirements import BUILD_ITS_WHEEL, Requirements
 from sdkpack.stages.wheels.target import NoWheelsError, WheelTarget
 
+_UV = find_uv_bin()  # now, since sysconfig fails if several threads are its first users
 _MAX_MESSAGE = 1200
 _UNREACHABLE = re.compile(r"Failed to fetch|Request failed|error sending request|\b40[13] \w+")
 
@@ -54,7 +55,7 @@ class Resolver:
         return self._run(["export", "--frozen", "--no-default-groups", "--no-emit-project"], "")
 
     def _run(self, arguments: list[str], text: str) -> dict[str, Any]:
-        command = [find_uv_bin(), *arguments, "--format=pylock.toml", "--no-header"]
+        command = [_UV, *arguments, "--format=pylock.toml", "--no-header"]
         command += [f"--project={self._access.project}", f"--python={sys.executable}"]
         command += ["--no-python-downloads", "--system-certs", "--color=never", "--no-progress"]
         if self._offline:
@@ -90,9 +91,13 @@ class Resolver:
                 "Check the index, its login and its proxy in pip's or uv's settings.",
             )
         if unbuilt := re.search(r"Wheels are required for `([^`]+)`", text):
-            return NoWheelsError(f"{unbuilt[1]} has only an sdist for it", BUILD_ITS_WHEEL)
+            return NoWheelsError(f"no wheel of {unbuilt[1]} fits, only an sdist", BUILD_ITS_WHEEL)
         if "No solution found" in output or "is incompatible" in output:
-            return NoWheelsError(cause, "Change the requirements, --python or --platform.")
+            return NoWheelsError(
+                cause,
+                "Check the requirements, --python and --platform. A wheel of your own needs its "
+                "index or folder in the requirements, or in PIP_EXTRA_INDEX_URL or PIP_FIND_LINKS.",
+            )
         if "--no-build" in output or "Building source distributions" in output:
             return UsageError(f"uv would have to build a package: {cause}", BUILD_ITS_WHEEL)
         return UsageError(f"uv cannot resolve the application: {cause}", "Correct that.")
