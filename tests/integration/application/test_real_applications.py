@@ -46,7 +46,12 @@ std::string describe(torch::Tensor x) {
 # With no device, torch must be told which to compile for.
 flags = ["-gencode=arch=compute_80,code=sm_80"]
 module = load_inline(
-    "twice", cpp, cuda, ["launch", "describe"], extra_cuda_cflags=flags, build_directory="/tmp"
+    "twice",
+    cpp_sources=cpp,
+    cuda_sources=cuda,
+    functions=["launch", "describe"],
+    extra_cuda_cflags=flags,
+    build_directory="/tmp",
 )
 print(module.describe(torch.ones(3)))
 try:

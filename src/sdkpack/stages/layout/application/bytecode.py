@@ -25,7 +25,7 @@ _MAX_WORKERS = 8
 _SIZES = struct.Struct("<II")
 # All that Python needs to start, and to compile any source.
 _NEEDED = re.compile(
-    r"bin/python3\.\d+|lib/python3\.\d+/(os\.py|codecs\.py|io\.py|abc\.py|encodings/\w+\.py"
+    r"bin/python3\.\d+|lib/python3\.\d+/((encodings/)?\w+\.py"
     r"|lib-dynload/(unicodedata|_codecs\w+|_multibytecodec)\..*)"
 )
 # Each module is compiled in a new process, since what came before it would show in its bytes.
