@@ -166,6 +166,17 @@ def test_an_unknown_wheel_is_judged_by_its_metadata_if_nothing_else_tells(cli, i
     assert found["version"] == "12.4.1" and "cufft" in found["components"]
 
 
+def test_a_named_wheel_is_read_whatever_its_tag_says(cli, index):
+    wheel = make_wheel(cli.folder, "mine", "1.0", files=linking_to("libcublas.so.12"))
+    found = plan(cli, "--for", wheel, "--with", "nvcc", "--source", "conda")
+    assert found["version"] == "12.9.1" and found["components"]["cublas"]["development"]
+
+
+def test_a_compiler_from_wheels_is_said_to_lack_stubs(cli, index, needing):
+    index.add_torch()
+    assert "no driver stubs" in plan(cli, "--for", needing("torch"), "--source", "wheels")["said"]
+
+
 def test_another_feeds_build_is_known_by_its_files(cli, index):
     files = linking_to("libcudart.so.11.0", "libcudnn.so.8", package="onnxruntime")
     wheel = make_wheel(cli.folder, "onnxruntime-gpu", "1.20.0", tag=BINARY, files=files)

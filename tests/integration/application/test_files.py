@@ -142,8 +142,11 @@ def test_an_sdist_is_refused_by_name_and_never_built(cli, index, needing):
     assert "no wheel of source fits, only an sdist" in message and "Build its wheel" in message
     (cli.folder / "uv.toml").write_text('[pip]\nno-binary = ["source"]\n')
     assert "tells uv to build" in cli.refuses(2, "--app", "requirements.txt")
-    assert not (cli.folder / "ran").exists()
     (cli.folder / "uv.toml").unlink()
+    folder = standins.write_folder(cli.folder / "tree", {"setup.py": code})
+    wheel = make_wheel(cli.folder, "outer", "1.0", [f"source @ {folder.as_uri()}"])
+    assert "Build its wheel" in cli.refuses(2, "--app", wheel)
+    assert not (cli.folder / "ran").exists()
     make_wheel(cli.folder / "built", "source", "1.0")
     assert "source==1.0" in pinned(cli, needing("cupy-cuda12x", "middle", "-f built"))
 

@@ -90,7 +90,7 @@ class ApplicationAnalysis:
     def _find_needs(self) -> ApplicationNeeds | None:
         claims = self._claims()
         doubtful = claims.undecided(other_feeds=True)
-        unread = self.wheels.read_at_hand([*doubtful, *claims.unknown_binaries()])
+        unread = self.wheels.read_at_hand([*doubtful, *claims.worth_reading()])
         decisive = claims.undecided(other_feeds=self.file.names_indexes)
         self.wheels.read([package for package in unread if package in decisive])
         needs = self._needs_so_far()

@@ -40,6 +40,8 @@ def shortcomings(
             is_same_major = version_key(versions[name])[0] == version_key(oldest)[0]
             if not (is_same_major and has_reached(versions[name], oldest)):
                 yield f"{name} {versions[name]} will not work: {needs.components[name]}"
+    if lock.source in recipe.fallback and not versions.keys().isdisjoint(needs.table.compiler):
+        yield f"some extensions will not link. {recipe.sources[lock.source].caveat}"
     yield from _of_compiling(versions, needs, packages, lock.carries_application)
 
 

@@ -88,8 +88,9 @@ class Claims:
     def frameworks(self) -> list[Distribution]:
         return list({package.name: package for _, _, package in self._frameworks()}.values())
 
-    def unknown_binaries(self) -> list[Distribution]:
-        return [package for package in self._unknown() if not package.is_pure]
+    def worth_reading(self) -> list[Distribution]:
+        """The unknown packages that may hold libraries, and those that the user has named."""
+        return [package for package in self._unknown() if package.is_direct or not package.is_pure]
 
     def undecided(self, other_feeds: bool) -> list[Distribution]:
         """The frameworks whose own files would tell more than the tables do.

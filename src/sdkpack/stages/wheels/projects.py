@@ -1,7 +1,6 @@
 """What a project's own files say, beside its requirements."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,13 +30,9 @@ def preferred_python(folder: Path) -> str:
     return found[0].decode() if found else ""
 
 
-def _packages(lock: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _packages(lock: dict[str, Any]) -> list[dict[str, Any]]:
     listed = lock.get("package") or lock.get("packages")
-    return (
-        (item for item in listed if isinstance(item, dict))
-        if isinstance(listed, list)
-        else iter(())
-    )
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
 
 
 def root_project(lock: dict[str, Any]) -> str:
