@@ -7,6 +7,7 @@ from sdkpack.tree.node_rules import FrameworkTrial
 
 APP = "app"  # the component of the wheels, and the folder that they share with their Python
 PYTHON = "python"  # the component of the interpreter, and the input that holds its program
+BROUGHT = "the application brings this library"  # why the SDK's copy is left out
 WHEELHOUSE = "wheelhouse"
 INDEX_SOURCE = "index"  # fetches a wheel by name and version
 
@@ -22,7 +23,7 @@ class Loan(StoredValue, frozen=True):
 
 class Application(StoredValue, frozen=True):
     python: str
-    glibc: str  # the oldest that its wheels may ask for
+    glibc: str  # the target's; its wheels ask for none newer
     wheels: tuple[Name, ...]  # inputs
     interpreter: tuple[Name, ...] = ()  # inputs; with none, the wheels stay out of the tree
     loans: tuple[Loan, ...] = ()

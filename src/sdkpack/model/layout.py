@@ -134,3 +134,10 @@ class Layout(StoredValue, frozen=True):
             library_folders=self.library_folders + other.library_folders,
             program_folders=self.program_folders + other.program_folders,
         )
+
+    def without(self, globs: tuple[str, ...], why: str) -> "Layout":
+        return msgspec.structs.replace(
+            self,
+            leave_out=self.leave_out + globs,
+            leave_out_why=self.leave_out_why | dict.fromkeys(globs, why),
+        )

@@ -11,7 +11,7 @@ from sdkpack.base.text import words
 from sdkpack.catalog import Catalog, Release, chip_named
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.model import Blob, Component, Lock, Request
-from sdkpack.model.application import APP, PYTHON, Application, site_packages
+from sdkpack.model.application import APP, BROUGHT, PYTHON, Application, site_packages
 from sdkpack.model.layout import BASE, Farm, Layout
 from sdkpack.model.lock import APPLICATION_FACT
 from sdkpack.stages.resolve import expanded, lock_of, variables_of
@@ -199,10 +199,7 @@ def _without_shadows(lock: Lock, needs: ApplicationNeeds, is_carried: bool) -> L
     if HEADERS in names:
         unwanted = [n for n in table.extension_headers if n in needs.brought and n not in names]
         globs = tuple(f"{folder}/{table.libraries[name]}" for name in unwanted)
-        why = dict.fromkeys(globs, "the application brings this library")
-        layout = msgspec.structs.replace(
-            layout, leave_out=layout.leave_out + globs, leave_out_why=layout.leave_out_why | why
-        )
+        layout = layout.without(globs, BROUGHT)
     lends = is_carried and any(claim.is_provider for claim in needs.claims)
     if lends or (len(names) > 1 and names.isdisjoint(needs.brought)):
         return layout

@@ -139,10 +139,14 @@ class Candidate:
     is_fallback: bool = False  # not the vendor's own download, and not what the user named
 
 
+def is_pinned(release: Release, platform: str, source: str) -> bool:
+    return any(file.blob.pinned for file in release.table.find(source, platform))
+
+
 def newest_pinned(releases: Sequence[Release], platform: str, source: str) -> Release | None:
     """Of the releases that have this source, the newest that is pinned by SHA-256."""
     having = [release for release in releases if release.table.find(source, platform)]
-    pinned = (r for r in having if any(f.blob.pinned for f in r.table.find(source, platform)))
+    pinned = (release for release in having if is_pinned(release, platform, source))
     return next(pinned, having[0] if having else None)
 
 

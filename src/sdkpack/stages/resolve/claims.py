@@ -35,7 +35,7 @@ class Claim:
 
     @property
     def major(self) -> str:
-        return self.release.partition(".")[0]
+        return _major(self.release)
 
     def __str__(self) -> str:
         return f"{self.package.title} {self.why}"
@@ -163,7 +163,7 @@ class Claims:
             release,
             why,
             needs=framework.needs,
-            brings=self._held_by(package, sdk, framework),
+            brings=self._held_by(sdk, framework),
             companions={name: companions[name] for name in framework.needs if name in companions},
             framework=framework,
         )
@@ -172,7 +172,7 @@ class Claims:
         linkage = self._linkages.get(package.name)
         return bool(linkage and linkage.needed and not linked)
 
-    def _held_by(self, package: Distribution, sdk: str, framework: Framework) -> tuple[str, ...]:
+    def _held_by(self, sdk: str, framework: Framework) -> tuple[str, ...]:
         """Some builds have the libraries inside their own wheel."""
         has_providers = any(claim.sdk == sdk for claim in self._providers)
         is_whole = framework.brings_all and not has_providers

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sdkpack.base.versions import is_prerelease, release_key, version_key
 from sdkpack.catalog import Catalog, Release
-from sdkpack.stages.resolve.availability import Candidate
+from sdkpack.stages.resolve.availability import Candidate, is_pinned
 from sdkpack.stages.resolve.needs import ApplicationNeeds
 
 
@@ -61,12 +61,6 @@ def nearest_candidates(
             else:
                 later.append(Candidate(release, name, compiles and name in recipe.fallback, True))
     wanted = wanted_release(needs)
-    first.sort(key=lambda candidate: not _is_pinned(candidate, platform))
+    first.sort(key=lambda c: not is_pinned(c.release, platform, c.source))
     later.sort(key=lambda c: (_distance(c.release.version, wanted), c.degraded))
     return first + later
-
-
-def _is_pinned(candidate: Candidate, platform: str) -> bool:
-    return any(
-        file.blob.pinned for file in candidate.release.table.find(candidate.source, platform)
-    )

@@ -57,7 +57,6 @@ class ApplicationFile:
         folder = self.path.absolute().parent
         self._access = IndexAccess(self._requirements.indexes, folder, settings.ca_file)
         self._resolver = Resolver(self._requirements, self._access, settings.offline)
-        self._offline = settings.offline
         self._settings = settings
         self.usual_python = self._requirements.python or preferred_python(folder)
 
@@ -112,7 +111,7 @@ class ApplicationFile:
             raise type(error)(f"{self.path}: {error.message}", error.hint) from error
 
     def locator(self) -> "Locator":
-        return Locator(self._access, self._offline)
+        return Locator(self._access, self._settings.offline)
 
     def _remote(self, url: str) -> Remote:
         named = re.findall(r"https?://\S+", " ".join(self._requirements.wanted))

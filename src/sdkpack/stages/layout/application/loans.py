@@ -11,12 +11,11 @@ import msgspec
 
 from sdkpack.base.patterns import below
 from sdkpack.model import Entry, Lock
-from sdkpack.model.application import Loan
+from sdkpack.model.application import BROUGHT, Loan
 from sdkpack.stages.layout.builder import TreeBuilder
 from sdkpack.stages.layout.router import relative
 
 _SHARED = re.compile(r"(.*/lib[\w+-]+\.so)(\.\d+)*")
-_WHY = "the application brings this library"
 
 
 class Loans:
@@ -39,11 +38,7 @@ class Loans:
         """With rules that leave out the SDK's own copy of each lent library."""
         globs = {path for path in self._lent if path.endswith(".a")}
         globs |= {f"{found[1]}*" for path in self._lent if (found := _SHARED.fullmatch(path))}
-        layout = msgspec.structs.replace(
-            lock.layout,
-            leave_out=lock.layout.leave_out + tuple(sorted(globs)),
-            leave_out_why=lock.layout.leave_out_why | dict.fromkeys(globs, _WHY),
-        )
+        layout = lock.layout.without(tuple(sorted(globs)), BROUGHT)
         return msgspec.structs.replace(lock, layout=layout)
 
     def add_links(self) -> None:
