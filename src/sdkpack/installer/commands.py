@@ -13,7 +13,7 @@ from sdkpack.installer.extract import TREE_FOLDER, extract
 from sdkpack.installer.handover import hand_over_if_newer
 from sdkpack.installer.install import install
 from sdkpack.installer.options import add_prefix_arguments
-from sdkpack.installer.signatures import Vet, read_signers, required_signers
+from sdkpack.installer.signatures import RequiredSigners, Vet, read_signers
 from sdkpack.installer.survey import signers_of
 from sdkpack.tree.channel import CHANNEL_FOLDER
 from sdkpack.tree.commands import report_verdict
@@ -89,7 +89,7 @@ def _required_signers(options: Namespace) -> Vet | None:
     """Those of the command line and those of the prefix, if it names one."""
     kept = signers_of(Path(options.prefix)) if options.prefix else None
     added = read_signers(Path(options.require_signer)) if options.require_signer else None
-    return required_signers(kept, added) if added or kept else None
+    return RequiredSigners(kept, added) if added or kept else None
 
 
 def _as_bundle_arguments(options: Namespace) -> list[str]:
@@ -208,7 +208,15 @@ def status_command(options: Namespace) -> int:
         "  ",
     )
     say("History:")
-    say_table(
-        ((e.time, e.action, f"{e.before or '-'} -> {e.after or '-'}") for e in status.history), "  "
-    )
+    signed = {(row.generation, row.checked): f"signed by {row.signer}" for row in status.signatures}
+    rows = [
+        (
+            e.time,
+            e.action,
+            f"{e.before or '-'} -> {e.after or '-'}",
+            signed.get((e.after or 0, e.time), ""),
+        )
+        for e in status.history
+    ]
+    say_table(rows, "  ")
     return 0

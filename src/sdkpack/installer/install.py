@@ -22,7 +22,7 @@ from sdkpack.installer.lifecycle import Outcome, edit_warnings, own_problems
 from sdkpack.installer.origins import complete_manifest, keep_origin, room_for_origin
 from sdkpack.installer.prefix import Prefix
 from sdkpack.installer.record import Generation
-from sdkpack.installer.signatures import read_signers, required_signers
+from sdkpack.installer.signatures import RequiredSigners, Signer, read_signers
 from sdkpack.tree.manifest import Manifest, read_manifest
 from sdkpack.tree.verify import verify_tree
 from sdkpack.tree.writer import make_link
@@ -34,6 +34,7 @@ class _InstallOptions:
     repair: bool
     allow_older: bool
     signers: bytes | None  # to require from now on
+    signer: Signer | None  # of this file, if its signature was checked
     dry_run: bool
 
 
@@ -55,10 +56,9 @@ def install(
     """
     place = Prefix(prefix)
     signers = read_signers(Path(require_signer)) if require_signer else None
-    options = _InstallOptions(components, repair, allow_older, signers, dry_run)
-
-    vet = required_signers(place.signers, signers)
+    vet = RequiredSigners(place.signers, signers)
     with open_bundle(Path(file), [Path(folder) for folder in volumes], vet) as bundle:
+        options = _InstallOptions(components, repair, allow_older, signers, vet.signer, dry_run)
         place.refuse_foreign(bundle.manifest.sdk)
         if bundle.is_patch or repair:
             place.require_current()
@@ -119,7 +119,7 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
             new_tree.write(work / "tree", manifest_chunks(), work / "scratch")
             _equip(bundle, place, options, work)
             keep_origin(bundle, place)
-            place.switch(action, new, work / "tree")
+            place.switch(action, new, work / "tree", options.signer)
     libraries = host_libraries(manifest)
     if absent := [name for name, present in libraries.items() if not present]:
         place.warnings.append(f"this host seems to lack {some(absent, 20)}, which some files need")
@@ -181,6 +181,7 @@ def _unchanged(
             with explain_full_disk(place.root, room_for_origin(bundle)):
                 keep_origin(bundle, place)
         _mend(bundle, place, options)
+        place.note_signer(current, options.signer)
     place.warnings += edit_warnings(place.folder(current.number), manifest)
     action = "repair" if options.repair else "install"
     return Outcome(

@@ -22,6 +22,12 @@ from sdkpack.installer.record import RECORD_NAME, SPARE_NAME, Event, Generation
 from sdkpack.installer.removal import manifest_file, remains_of
 from sdkpack.installer.runtimes import damaged_files, remove_runtime, runtimes_in
 from sdkpack.installer.signatures import read_signers
+from sdkpack.installer.signed import (
+    SIGNATURES_NAME,
+    SPARE_SIGNATURES_NAME,
+    CheckedSignature,
+    SignatureLog,
+)
 from sdkpack.installer.survey import OWN_FOLDER, SIGNERS_NAME
 from sdkpack.tree.manifest import MANIFEST_NAME, Manifest, read_manifest
 from sdkpack.tree.verify import Problem, Verdict, touched_files, verify_tree
@@ -52,6 +58,9 @@ class Status:
     history: list[Event]
     requires_signer: bool
     warnings: list[str] = field(default_factory=list)
+    # By generation, pruned ones too: the fingerprint of the key whose signature was checked.
+    signers: dict[int, str] = field(default_factory=dict)
+    signatures: list[CheckedSignature] = field(default_factory=list)  # the same in full
 
 
 def edit_warnings(tree: Path, manifest: Manifest) -> list[str]:
@@ -234,7 +243,8 @@ def uninstall(prefix: Path | str, *, dry_run: bool = False) -> Outcome:
         _remove_launchers(place)
         remove_unused_origins(place)
         _remove_runtimes(place, runtimes_in(place.own))
-        for name in (SPARE_NAME, RECORD_NAME, place.root_keeper.name):
+        signatures = (SPARE_SIGNATURES_NAME, SIGNATURES_NAME)
+        for name in (*signatures, SPARE_NAME, RECORD_NAME, place.root_keeper.name):
             (place.own / name).unlink(missing_ok=True)
         place.set_signers(None)
     if made_root:
@@ -265,6 +275,7 @@ def status(prefix: Path | str) -> Status:
     place.require_ours()
     if place.current and not (place.root / "current" / MANIFEST_NAME).exists():
         place.warnings.append(f"{place.root}/current leads to no whole tree; `verify` says more")
+    log = SignatureLog(place.own, place.record)
     return Status(
         prefix=place.root,
         sdk=place.record.sdk,
@@ -272,7 +283,9 @@ def status(prefix: Path | str) -> Status:
         generations=place.kept,
         history=place.record.history,
         requires_signer=bool(place.signers),
-        warnings=place.warnings,
+        warnings=place.warnings + log.warnings,
+        signers={number: row.signer.fingerprint for number, row in log.by_generation.items()},
+        signatures=list(log.by_generation.values()),
     )
 
 

@@ -39,9 +39,12 @@ from sdkpack.installer.record import (
     Event,
     Generation,
     load_record,
+    now,
     save_record,
 )
 from sdkpack.installer.removal import manifest_file, remove_tree
+from sdkpack.installer.signatures import Signer
+from sdkpack.installer.signed import CheckedSignature, SignatureLog, install_time
 from sdkpack.installer.survey import (
     OWN_FOLDER,
     SIGNERS_NAME,
@@ -236,12 +239,19 @@ class Prefix:
             if not os.path.lexists(self.folder(target.number)):
                 self.record.generations.remove(target)
 
-    def switch(self, action: str, target: Generation, tree: Path | None = None) -> None:
-        """Make `target` current. `tree` is its finished folder, if it is new."""
+    def switch(
+        self,
+        action: str,
+        target: Generation,
+        tree: Path | None = None,
+        signer: Signer | None = None,
+    ) -> None:
+        """Make `target` current. If it is new, `tree` is its finished folder."""
         current = self.current
         event = Event(action, current.number if current else None, target.number)
         self.record.pending = event
         if tree:
+            self.note_signer(target, signer, event.time)
             self.record.generations.append(target)
         self.save()
         if tree:
@@ -252,6 +262,16 @@ class Prefix:
         self.record.history.append(event)
         self.record.pending = None
         self.commit()
+
+    def note_signer(self, item: Generation, signer: Signer | None, checked: str = "") -> None:
+        """A generation keeps its first signer. Rows that the record does not bear out go."""
+        log = SignatureLog(self.own, self.record)
+        if signer:
+            installed = install_time(self.record, item.number)
+            row = CheckedSignature(item.number, item.manifest, installed, checked or now(), signer)
+            log.by_generation.setdefault(item.number, row)
+        self.warnings += log.warnings
+        log.save()
 
     def relink(self, current: Generation) -> None:
         """Put back `current` if it is lost."""

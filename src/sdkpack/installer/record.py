@@ -64,12 +64,16 @@ class Generation:
         return False
 
 
+def now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 @dataclass
 class Event:
     action: str
     before: int | None
     after: int | None
-    time: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
+    time: str = field(default_factory=now)
 
 
 @dataclass
