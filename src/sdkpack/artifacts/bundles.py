@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from sdkpack.artifacts.channels import name_in_channel
+from sdkpack.artifacts.inventory import Inventory, inventory_of_manifest
 from sdkpack.artifacts.reader import (
     ArtifactReader,
     Inspection,
@@ -55,6 +56,11 @@ class BundleReader(ArtifactReader):
     def manifest(self) -> Manifest:
         """That of an application's patch has all but the files that stay as they are."""
         return self.bundle.manifest
+
+    def inventory(self) -> Inventory:
+        kind = "patch" if self.bundle.is_patch else self.kind
+        sizes = self.bundle.component_sizes if self.bundle.has_excerpt else None
+        return inventory_of_manifest(self.manifest, self.path, kind, sizes)
 
     def uploads(self, options: UploadOptions) -> Uploads:
         if options.as_files or self.bundle.is_patch:

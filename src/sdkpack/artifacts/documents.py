@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from sdkpack.artifacts.inventory import Inventory, inventory_of_lock
 from sdkpack.artifacts.reader import ArtifactReader, Inspection, Item, manifest_inspection
 from sdkpack.base.streams import read_head
 from sdkpack.base.text import decode, read_limited
@@ -109,6 +110,9 @@ class LockReader(ArtifactReader):
             detail = f"edited: its content belongs to the name {lock.filename}"
             problems.append(Problem(self.path.name, "changed", detail))
         return Verdict(len(lock.blobs), problems)
+
+    def inventory(self) -> Inventory:
+        return inventory_of_lock(read_lock(self.path), self.path)
 
     def host_needs(self) -> HostNeeds:
         return needs_of_lock(read_lock(self.path))

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from sdkpack.artifacts.inventory import Inventory, inventory_of_manifest
 from sdkpack.base.errors import some
 from sdkpack.base.streams import sha256_and_md5, tapped
 from sdkpack.images.archive import Span
@@ -66,12 +67,15 @@ class ArtifactReader(ABC):
         """Exactly as it was written, because a patch names its base by their hash."""
         raise UsageError(
             f"{self.path} is a {self.kind}, which has no manifest",
-            "Name a bundle, tarball, tree, prefix or manifest; `doctor` also takes a lock.",
+            "Name a bundle, tarball, tree, prefix or manifest. Some commands also take a lock.",
         )
 
     @cached_property
     def manifest(self) -> Manifest:
         return parse_manifest(self.manifest_bytes(), self.path)
+
+    def inventory(self) -> Inventory:
+        return inventory_of_manifest(self.manifest, self.path, self.kind)
 
     def host_needs(self) -> HostNeeds:
         return needs_of(self.manifest, None)
