@@ -9,22 +9,63 @@ import gc
 import io
 import json
 import os
+import re
 import signal
 import sys
+import textwrap
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NoReturn, TextIO
+from typing import Any, NoReturn, TextIO
 
-from sdkpack.base.errors import SdkpackError, UsageError, as_failure
+from sdkpack.base.errors import SdkpackError, UsageError, as_failure, did_you_mean
 from sdkpack.base.text import hide_passwords, redact
 
 INTERRUPTED = 130
+WIDTH = 100  # of the text that we wrap
+
+
+class _OneValue(argparse.Action):
+    """The last value wins, as scripts that override a default expect, but not silently."""
+
+    was_given = False
+
+    def __call__(
+        self, parser: object, namespace: object, values: object, option_string: str | None = None
+    ) -> None:
+        if self.was_given and getattr(namespace, self.dest) != values:
+            tell(f"warning: {option_string} takes one value, so only the last one counts")
+        self.was_given = True
+        setattr(namespace, self.dest, values)
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, opening: str = "", **arguments: Any) -> None:
+        """`opening` comes before the usage in its help."""
+        super().__init__(**arguments)
+        self.register("action", None, _OneValue)
+        self._opening = opening
+
+    def format_help(self) -> str:
+        return self._opening + super().format_help()
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Refuses the unknown ones here, since only a command's own parser knows its options."""
+        options, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            known = re.findall(r"--\w[\w-]*", self.format_help())
+            slips = (word.partition("=")[0] for word in unknown if word.startswith("-"))
+            guess = did_you_mean(next(slips, ""), known)
+            self._refuse(f"unrecognized arguments: {' '.join(unknown)}", guess)
+        return options, unknown
+
     def error(self, message: str) -> NoReturn:
-        raise UsageError(redact(message), f"See `{self.prog} --help`.")
+        choice = re.search(r"invalid choice: '?(.*?)'? \(choose from (.*)\)", message)
+        guess = did_you_mean(choice[1], re.findall(r"[\w.-]+", choice[2])) if choice else ""
+        self._refuse(message, guess)
+
+    def _refuse(self, message: str, guess: str) -> NoReturn:
+        raise UsageError(redact(message), f"{guess}See `{self.prog} --help`.")
 
     def print_help(self, file: object = None) -> None:
         say(self.format_help().rstrip("\n"))  # argparse would keep quiet about a full disk
@@ -75,6 +116,28 @@ def say_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def say_wrapped(text: str, opening: str = "") -> None:
+    """Later lines are indented to the end of `opening`. No word is broken."""
+    say(
+        textwrap.fill(
+            text,
+            WIDTH,
+            initial_indent=opening,
+            subsequent_indent=" " * len(opening),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    )
+
+
+def say_fields(fields: Iterable[tuple[str, str]], indent: str = "  ") -> None:
+    """Labels in one column, and their texts wrapped in the next. Empty ones are left out."""
+    filled = [(label, text) for label, text in fields if text]
+    width = max((len(label) for label, _ in filled), default=0)
+    for label, text in filled:
+        say_wrapped(text, f"{indent}{label:<{width}}  ")
 
 
 def _interrupt(_signal: int, _frame: object) -> NoReturn:
@@ -160,6 +223,9 @@ def failure_json(failure: SdkpackError) -> dict[str, object]:
 
 
 def add_common_options(command: argparse.ArgumentParser, json: bool = True) -> None:
+    add = command.add_argument_group("what is printed").add_argument
+    add("-v", "--verbose", action="store_true", help="every detail, where there are more")
+    add("-q", "--quiet", action="store_true", help="only results, warnings and errors")
     if json:
-        command.add_argument("--json", action="store_true", help="print one JSON result")
-    command.add_argument("--debug", action="store_true", help="show a traceback on failure")
+        add("--json", action="store_true", help="one JSON result")
+    add("--debug", action="store_true", help="a traceback on failure")

@@ -11,6 +11,7 @@ _NO_MEMORY = re.compile(
     "Allocation error|Unable to create .*context|[Oo]ut of memory|can't start new thread"
     "|failed to map segment"
 )
+_SHORT_LIST = 12
 
 
 class SdkpackError(Exception):
@@ -39,12 +40,22 @@ class IntegrityError(SdkpackError):
     exit_status = 3
 
 
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A question and a space, or nothing if none of the `known` words is near."""
+    by_letters = {name.lower().lstrip("-"): name for name in known}
+    letters = word.lower().lstrip("-")
+    begun = [name for name in by_letters if len(letters) > 2 and name.startswith(letters)]
+    nearest = difflib.get_close_matches(letters, by_letters, n=1, cutoff=0.6) or begun
+    return f"Did you mean {by_letters[nearest[0]]}? " if nearest else ""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A hint that names the nearest of the `known` words, and lists them."""
+    """A hint that names the nearest of the `known` words. A long list is spared if there is one."""
     choices = list(dict.fromkeys(known))
-    nearest = difflib.get_close_matches(word, choices, n=1, cutoff=0.5)
-    guess = f"Did you mean {nearest[0]}? " if nearest else ""
-    return f"{guess}Known: {some(choices, 60)}."
+    guess = did_you_mean(word, choices)
+    if guess and len(choices) > _SHORT_LIST:
+        return guess.strip()
+    return f"{guess}Known: {some(choices, 2 * _SHORT_LIST)}."
 
 
 def some(names: Iterable[str], limit: int = 8) -> str:

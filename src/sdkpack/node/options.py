@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Mapping
 
 NODE_COMMANDS = {
-    "doctor": "will it run on this host",
-    "check": "does the install work",
-    "bench": "how fast is it",
-    "report": "compare many machines' benchmark results, as one HTML page",
+    "doctor": "say whether it will run on a host",
+    "check": "compile and run small programs with an install",
+    "bench": "build and run the vendor's benchmarks",
+    "report": "compare many nodes' benchmark results, as one HTML page",
 }
 
 
