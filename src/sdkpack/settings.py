@@ -12,13 +12,14 @@ import platformdirs
 
 from sdkpack.base.errors import UsageError, check_format
 from sdkpack.model.documents import Count, StoredValue, convert, read_toml
-from sdkpack.model.settings import MAX_JOBS, MatrixEntry, Settings, listed
+from sdkpack.model.settings import MAX_JOBS, MatrixEntry, Settings, Waiver, listed
 
 __all__ = ["Settings", "load_settings"]
 
 FORMAT = 1
 FILE_NAME = "sdkpack.toml"
 _NAMED_MIRRORS = ("debian", "index")  # the sources whose files have no URL of their own
+_ONLY_IN_THE_FILE = ("format", "headers", "targets", "matrix", "executors", "waivers")
 
 
 class _SettingsLayer(StoredValue, frozen=True):
@@ -40,6 +41,7 @@ class _SettingsLayer(StoredValue, frozen=True):
     executor: str | None = None
     executors: dict[str, dict[str, str | int | bool]] | None = None
     engine: str | None = None
+    waivers: list[Waiver] | None = None
 
 
 def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
@@ -48,6 +50,7 @@ def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
     if path := _settings_file(config):
         document = {key.lower().replace("-", "_"): item for key, item in read_toml(path).items()}
         check_format(document.get("format", FORMAT), FORMAT, path)
+        values["file"] = path.absolute()
         _override(
             values, _values(convert(document, _SettingsLayer, path), path.absolute().parent, path)
         )
@@ -82,7 +85,7 @@ def _variables() -> list[tuple[str, dict[str, object]]]:
     for name in ("mirror", *_SettingsLayer.__struct_fields__):
         variable = f"SDKPACK_{name.upper()}"
         text = os.environ.get(variable, "").strip()
-        if not text or name in ("format", "headers", "targets", "matrix", "executors"):
+        if not text or name in _ONLY_IN_THE_FILE:
             continue
         value: object = text
         if name in ("mirror", "mirrors"):
@@ -123,6 +126,7 @@ def _values(layer: _SettingsLayer, base: Path, origin: object) -> dict[str, Any]
                 lock=[os.path.join(top, pattern) for pattern in listed(entry.lock)],
                 for_=entry.for_ and str(base / entry.for_),
                 app=entry.app and str(base / entry.app),
+                out=entry.out and str(base / os.path.expanduser(entry.out)),
             )
             for entry in entries
         ]

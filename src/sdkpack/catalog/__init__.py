@@ -18,6 +18,8 @@ from sdkpack.catalog.tables import File, Table
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert, load_toml, read_toml
 from sdkpack.tree.manifest import VERSION_PATTERN
 
+ADVISORIES_FOLDER = "advisories"
+
 
 @dataclass(frozen=True)
 class Release:
@@ -102,9 +104,10 @@ class Catalog:
     @cached_property
     def _table_paths(self) -> dict[str, dict[str, list[Path]]]:
         found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+        others = (frameworks.FOLDER, ADVISORIES_FOLDER)
         for folder in self._meta:
             products = sorted(p for p in folder.iterdir() if p.is_dir() and not is_leftover(p.name))
-            products = [path for path in products if path.name.lower() != frameworks.FOLDER]
+            products = [path for path in products if path.name.lower() not in others]
             for path in (*_toml_files(folder), *(p for d in products for p in _toml_files(d))):
                 if path.parent == folder or not re.match(VERSION_PATTERN, path.stem.lower()):
                     raise UsageError(
@@ -117,17 +120,22 @@ class Catalog:
     def frameworks(self) -> dict[str, FrameworkTable]:
         """By SDK."""
         found: dict[str, FrameworkTable] = {}
-        folders = (p for top in self._meta for p in top.iterdir())
-        for folder in (p for p in folders if p.name.lower() == frameworks.FOLDER and p.is_dir()):
-            for path in _toml_files(folder):
-                sdk = path.stem.lower()
-                if sdk not in self.recipes:
-                    raise UsageError(
-                        f"{path} is not named after an SDK", suggest(sdk, self.recipes)
-                    )
-                table = load_toml(path, FrameworkTable, frameworks.FORMAT)
-                found[sdk] = found[sdk].overlaid(table) if sdk in found else table
+        for path in self._files_in(frameworks.FOLDER):
+            sdk = path.stem.lower()
+            if sdk not in self.recipes:
+                raise UsageError(f"{path} is not named after an SDK", suggest(sdk, self.recipes))
+            table = load_toml(path, FrameworkTable, frameworks.FORMAT)
+            found[sdk] = found[sdk].overlaid(table) if sdk in found else table
         return found
+
+    def advisory_files(self) -> list[Path]:
+        """The built-in ones first, then the site's."""
+        return self._files_in(ADVISORIES_FOLDER)
+
+    def _files_in(self, name: str) -> list[Path]:
+        children = (path for top in self._meta for path in top.iterdir())
+        folders = (path for path in children if path.name.lower() == name and path.is_dir())
+        return [path for folder in folders for path in _toml_files(folder)]
 
     def versions(self, product: str) -> list[str]:
         """Oldest first."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 import platformdirs
@@ -38,10 +39,26 @@ class MatrixEntry(StoredValue, frozen=True, rename={"with_": "with", "for_": "fo
     app: str = ""
     python: Words = []
     glibc: str | None = None
+    name: str = ""  # of its locks
+    out: str = ""
+    compact: bool = False
+    split: str | int | None = None
 
     def __post_init__(self) -> None:
         if bool(self.sdk or self.for_ or self.app) == bool(self.lock):
             raise ValueError("give one of `sdk` and `lock`, or an application with `for` or `app`")
+
+
+class Waiver(StoredValue, frozen=True):
+    """An advisory that `audit --fail-on` lets pass."""
+
+    id: str
+    reason: str
+    until: date | None = None  # the last day on which it holds
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError(f"the waiver of {self.id} needs a `reason` that a reviewer can read")
 
 
 def listed(value: Words) -> list[str]:
@@ -68,3 +85,5 @@ class Settings:
     executor: str = "auto"
     executors: Mapping[str, Mapping[str, str | int | bool]] = field(default_factory=dict)
     engine: str = ""  # docker or podman; default: the first that is there
+    waivers: Sequence[Waiver] = ()
+    file: Path | None = None  # that these were read from; its locks lie beside it
