@@ -10,11 +10,15 @@ from sdkpack.base.folders import walk
 _MAPPED_PACKAGES = ("extractors", "meta", "recipes")
 
 
+def shipped_folder(package: str) -> Path:
+    return Path(next(iter(import_module(f"sdkpack.{package}").__path__)))
+
+
 def shipped_files() -> dict[str, Path]:
     """By their names below `sdkpack/`, in order."""
     folders = {"": Path(sdkpack.__file__).parent}
     for package in _MAPPED_PACKAGES:
-        folders[f"{package}/"] = Path(next(iter(import_module(f"sdkpack.{package}").__path__)))
+        folders[f"{package}/"] = shipped_folder(package)
     files = {
         prefix + name: folder / name
         for prefix, folder in folders.items()
