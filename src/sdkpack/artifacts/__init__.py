@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from sdkpack.artifacts.archives import ArchiveReader, ImageReader, WindowsBundleReader
+from sdkpack.artifacts.archives import ArchiveReader, ImageReader
 from sdkpack.artifacts.bundles import BundleReader
 from sdkpack.artifacts.channels import ChannelReader, PackageReader, is_channel, is_conda_package
 from sdkpack.artifacts.documents import (
@@ -17,6 +17,7 @@ from sdkpack.artifacts.documents import (
 from sdkpack.artifacts.reader import ArtifactReader, existing
 from sdkpack.artifacts.squashfs import SquashfsReader
 from sdkpack.artifacts.trees import PrefixReader, TreeReader
+from sdkpack.artifacts.windows import WindowsBundleReader
 from sdkpack.images.archive import is_image
 from sdkpack.images.squashfs import is_squashfs
 from sdkpack.installer.survey import is_prefix
@@ -26,13 +27,18 @@ from sdkpack.model.chunk_index import is_chunk_index
 
 
 @contextmanager
-def open_artifact(path: Path | str, volumes: Sequence[Path | str] = ()) -> Iterator[ArtifactReader]:
-    """A reader for what `path` holds, whatever its name. `volumes` are a bundle's other folders."""
+def open_artifact(
+    path: Path | str, volumes: Sequence[Path | str] = (), *, quick: bool = False
+) -> Iterator[ArtifactReader]:
+    """A reader for what `path` holds, whatever its name. `volumes` are a bundle's other folders.
+
+    `quick` is for a caller that reads only the manifest: the rest of a bundle is not hashed.
+    """
     with ExitStack() as cleanup:
-        yield _reader(existing(path), [Path(folder) for folder in volumes], cleanup)
+        yield _reader(existing(path), [Path(folder) for folder in volumes], cleanup, quick)
 
 
-def _reader(path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> ArtifactReader:
+def _reader(path: Path, volumes: Sequence[Path], cleanup: ExitStack, quick: bool) -> ArtifactReader:
     if is_prefix(path):
         return PrefixReader(path)
     if path.is_dir():
@@ -40,7 +46,7 @@ def _reader(path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> Artifact
     if is_squashfs(path):
         return SquashfsReader(path)
     if is_bundle(path):
-        return BundleReader(path, volumes, cleanup)
+        return BundleReader(path, volumes, cleanup, quick)
     if is_windows_bundle(path):
         return WindowsBundleReader(path)
     if is_conda_package(path):

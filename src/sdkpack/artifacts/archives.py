@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from sdkpack.archives import extractor_for, members_of, within_limits
-from sdkpack.artifacts.documents import needs_of_lock
 from sdkpack.artifacts.reader import (
     ArtifactReader,
     Inspection,
     Item,
     UploadOptions,
     Uploads,
+    is_license,
     manifest_facts,
     measured_upload,
 )
@@ -21,14 +21,7 @@ from sdkpack.base.errors import errors_about
 from sdkpack.base.files import hash_file
 from sdkpack.base.streams import hash_chunks
 from sdkpack.images.archive import DEGRADED_LABEL, FALLBACK_LABEL, read_image
-from sdkpack.installer.windows_bundle import (
-    is_degraded_bundle,
-    lock_in_windows_bundle,
-    verify_windows_bundle,
-)
-from sdkpack.model import Lock, Member, Members, SdkpackError, Upload, UsageError
-from sdkpack.model.lock import parse_lock
-from sdkpack.node.facts import HostNeeds
+from sdkpack.model import Member, Members, SdkpackError, Upload, UsageError
 from sdkpack.tree.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, parse_manifest
 from sdkpack.tree.verify import FileState, Verdict, compare_with_manifest
 
@@ -94,6 +87,15 @@ class ArchiveReader(ArtifactReader):
         manifest, _ = self._tree
         return manifest
 
+    def license_texts(self) -> dict[str, bytes]:
+        texts = {}
+        with errors_about(self.path), members_of(self.path) as members:
+            for member in members:
+                path = member.path.partition("/")[2]
+                if member.kind == "file" and is_license(path):
+                    texts[path] = _content_of(member)
+        return texts
+
     def uploads(self, options: UploadOptions) -> Uploads:
         is_named_like_a_tree = self.path.name.lower().endswith(_TREE_SUFFIXES)
         if not is_named_like_a_tree and (options.as_files or not self._holds_a_tree()):
@@ -126,23 +128,6 @@ class ArchiveReader(ArtifactReader):
                 f"{self.path} holds no {MANIFEST_NAME}", "For a vendor's file, use `inspect`."
             )
         return manifest, {name.removeprefix(top): state for name, state in files.items()}
-
-
-class WindowsBundleReader(ArchiveReader):
-    kind = "Windows bundle"
-
-    def verify(self) -> Verdict:
-        return verify_windows_bundle(self.path)
-
-    def host_needs(self) -> HostNeeds:
-        return needs_of_lock(self._lock())
-
-    def uploads(self, options: UploadOptions) -> Uploads:
-        self._require_sound()
-        return self._as_one_file(self._lock().is_fallback or is_degraded_bundle(self.path))
-
-    def _lock(self) -> Lock:
-        return parse_lock(lock_in_windows_bundle(self.path), f"the lock in {self.path}")
 
 
 class ImageReader(ArchiveReader):

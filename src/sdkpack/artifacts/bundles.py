@@ -16,6 +16,7 @@ from sdkpack.artifacts.reader import (
     UploadOptions,
     Uploads,
     file_upload,
+    is_license,
     manifest_facts,
     measured_upload,
 )
@@ -29,15 +30,18 @@ from sdkpack.tree.verify import Verdict
 class BundleReader(ArtifactReader):
     kind = "bundle"
 
-    def __init__(self, path: Path, volumes: Sequence[Path], cleanup: ExitStack) -> None:
+    def __init__(
+        self, path: Path, volumes: Sequence[Path], cleanup: ExitStack, quick: bool = False
+    ) -> None:
         super().__init__(path)
         self._volumes = volumes
         self._cleanup = cleanup
+        self._quick = quick
 
     @cached_property
     def bundle(self) -> Bundle:
-        """Opening it checks every byte."""
-        return self._cleanup.enter_context(open_bundle(self.path, self._volumes))
+        """Opening it checks every byte, unless the reader is a quick one."""
+        return self._cleanup.enter_context(open_bundle(self.path, self._volumes, quick=self._quick))
 
     def inspect(self) -> Inspection:
         facts = manifest_facts(self.manifest) | {"volumes": str(self.bundle.header.volumes)}
@@ -48,6 +52,21 @@ class BundleReader(ArtifactReader):
 
     def verify(self) -> Verdict:
         return verify_bundle(self.bundle)
+
+    def volume_paths(self) -> list[Path]:
+        return self.bundle.volume_paths
+
+    def license_texts(self) -> dict[str, bytes]:
+        """Also those of the Python that it carries."""
+        names = (name for name, _, _ in self.bundle.index.members)
+        return {name: self._content(name) for name in names if is_license(name)}
+
+    def paper(self, name: str) -> bytes | None:
+        is_there = any(name == member for member, _, _ in self.bundle.index.members)
+        return self._content(name) if is_there else None
+
+    def _content(self, member: str) -> bytes:
+        return b"".join(self.bundle.checked_chunks(member))
 
     def manifest_bytes(self) -> bytes:
         return joined(self.bundle.manifest_chunks())

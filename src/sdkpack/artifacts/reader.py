@@ -14,7 +14,7 @@ from sdkpack.images.archive import Span
 from sdkpack.model import IntegrityError, Manifest, Upload, UsageError
 from sdkpack.model.comparison import Comparison
 from sdkpack.node.facts import HostNeeds, needs_of
-from sdkpack.tree.manifest import parse_manifest
+from sdkpack.tree.manifest import LICENSE_FOLDER, parse_manifest
 from sdkpack.tree.verify import Verdict
 
 NOTHING_SENT = "Build or copy it again. Nothing was sent."
@@ -77,6 +77,18 @@ class ArtifactReader(ABC):
     def inventory(self) -> Inventory:
         return inventory_of_manifest(self.manifest, self.path, self.kind)
 
+    def volume_paths(self) -> list[Path]:
+        """The files that make it up; none for a folder."""
+        return [self.path] if self.path.is_file() else []
+
+    def license_texts(self) -> dict[str, bytes]:
+        """By their paths in the tree. A lock or a manifest has none."""
+        return {}
+
+    def paper(self, name: str) -> bytes | None:
+        """A file that a bundle carries beside its tree, such as its SBOM."""
+        return None
+
     def host_needs(self) -> HostNeeds:
         return needs_of(self.manifest, None)
 
@@ -102,6 +114,10 @@ def existing(path: Path | str) -> Path:
     if not Path(path).is_file() and not Path(path).is_dir():
         raise UsageError(f"{path} is not a file or a folder", "Check the path.")
     return Path(path)
+
+
+def is_license(path: str) -> bool:
+    return path.startswith(f"{LICENSE_FOLDER}/")
 
 
 def manifest_facts(manifest: Manifest) -> dict[str, str]:

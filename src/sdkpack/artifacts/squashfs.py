@@ -10,6 +10,7 @@ from sdkpack.artifacts.reader import (
     Item,
     UploadOptions,
     Uploads,
+    is_license,
     manifest_facts,
 )
 from sdkpack.base.errors import errors_about
@@ -50,6 +51,11 @@ class SquashfsReader(ArtifactReader):
         with errors_about(self.path):
             members = self._image.members([self._manifest_member])
             return b"".join(chunk for member in members for chunk in member.content)
+
+    def license_texts(self) -> dict[str, bytes]:
+        wanted = [item for item in self._listing if item.kind == "file" and is_license(item.path)]
+        with errors_about(self.path):
+            return {item.path: b"".join(item.content) for item in self._image.members(wanted)}
 
     def uploads(self, options: UploadOptions) -> Uploads:
         try:

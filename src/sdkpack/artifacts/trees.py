@@ -7,6 +7,7 @@ from sdkpack.artifacts.reader import (
     Inspection,
     UploadOptions,
     Uploads,
+    is_license,
     manifest_inspection,
 )
 from sdkpack.installer.lifecycle import verify_prefix
@@ -29,6 +30,11 @@ class TreeReader(ArtifactReader):
 
     def manifest_bytes(self) -> bytes:
         return read_manifest_bytes(find_tree(self.path) / MANIFEST_NAME)
+
+    def license_texts(self) -> dict[str, bytes]:
+        root = find_tree(self.path)
+        files = (entry.path for entry in self.manifest.files if entry.kind == "file")
+        return {path: (root / path).read_bytes() for path in files if is_license(path)}
 
     def uploads(self, options: UploadOptions) -> Uploads:
         """An output folder, such as dist, stands for its channel."""

@@ -52,6 +52,7 @@ class Bundle:
     def __init__(self, path: Path, volumes: VolumeSet) -> None:
         self.path = path
         self.header = volumes.header
+        self._is_checked = False
         self._volumes = volumes
         self._completed = b""  # the whole manifest of a patch that has an excerpt, compressed
         header = self.header
@@ -105,8 +106,11 @@ class Bundle:
         """A member, hashed again as it is read: a volume may have been swapped since `check`."""
         digest = hashlib.sha256()
         yield from tapped(self.member(name).chunks(), digest.update)
-        if digest.hexdigest() != self._spans[name][2]:
+        if digest.hexdigest() == self._spans[name][2]:
+            return
+        if self._is_checked:
             raise IntegrityError(f"{self.path} changed while it was read", "Run again.")
+        raise IntegrityError(f"{self.path} is altered: {name} fails its hash", COPY_AGAIN)
 
     def check(self) -> None:
         names = sorted(self._spans, key=lambda name: -self._spans[name][1])
@@ -115,6 +119,7 @@ class Bundle:
             raise IntegrityError(
                 f"{self.path} is altered: {some(bad, 3)} fails its hash", COPY_AGAIN
             )
+        self._is_checked = True
 
     def packed_manifest(self) -> bytes:
         """The whole manifest, as zstd."""
@@ -246,9 +251,13 @@ class Bundle:
 
 @contextmanager
 def open_bundle(
-    path: Path, folders: Sequence[Path] = (), vet: Vet | None = None
+    path: Path, folders: Sequence[Path] = (), vet: Vet | None = None, *, quick: bool = False
 ) -> Iterator[Bundle]:
-    """Yields the bundle once every byte of it has been checked. `vet` sees the file first."""
+    """Yields the bundle once every byte of it has been checked. `vet` sees the file first.
+
+    With `quick`, only its sizes and its index have. Its manifest and whatever else comes from
+    `checked_chunks` is still checked as it is read.
+    """
     with ExitStack() as cleanup:
         if not path.is_file():
             raise UsageError(
@@ -259,8 +268,9 @@ def open_bundle(
         given = Volume(path, stream)
         if vet:
             vet(path, stream)
-        bundle = Bundle(path, VolumeSet(given, folders))
-        bundle.check()
+        bundle = Bundle(path, VolumeSet(given, folders, quick))
+        if not quick:
+            bundle.check()
         yield bundle
 
 

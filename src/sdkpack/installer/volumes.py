@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Protocol
 
 from sdkpack.base.errors import IntegrityError, SdkpackError
 from sdkpack.base.sniff import instead
@@ -124,15 +124,15 @@ class Volume:
             self._stream.seek(offset)
             return self._stream.read(size)
 
-    def check(self) -> None:
-        """Refuses a volume of the wrong size or, if it is one of several, the wrong hash."""
+    def check(self, quick: bool = False) -> None:
+        """Refuses a volume of the wrong size and, unless `quick`, one that fails its own hash."""
         header = self.header
         size = self.path.stat().st_size
         expected = HEADER_BYTES + header.body_size(header.volume)
         if size != expected:
             state = "truncated" if size < expected else "altered"
             raise IntegrityError(f"{self.path} is {state}: {size} of {expected} bytes", COPY_AGAIN)
-        if header.body_sha256:
+        if header.body_sha256 and not quick:
             chunks = (self.read_at(offset, CHUNK) for offset in range(HEADER_BYTES, size, CHUNK))
             if hash_chunks(chunks) != header.body_sha256:
                 raise IntegrityError(f"{self.path} is altered: it fails its hash", COPY_AGAIN)
@@ -144,8 +144,9 @@ class VolumeSet:
     A volume is sought by its name and then, since media rename files, by its header.
     """
 
-    def __init__(self, given: Volume, folders: Sequence[Path]) -> None:
+    def __init__(self, given: Volume, folders: Sequence[Path], quick: bool = False) -> None:
         self.header = given.header
+        self._quick = quick
         self._given = given
         self._folders = [given.path.parent, *folders]
         self._volumes: dict[int, Volume] = {}
@@ -193,7 +194,7 @@ class VolumeSet:
                 raise IntegrityError(f"{path} is foreign: it belongs to another set")
             if volume.header.volume != number:
                 raise IntegrityError(f"{path} is misnamed: it holds volume {volume.header.volume}")
-            volume.check()
+            volume.check(self._quick)
         except IntegrityError as error:
             return error
         self._volumes[number] = volume
@@ -207,7 +208,7 @@ class VolumeSet:
                 continue
             if volume and self._belongs(volume) and volume.header.volume not in self._volumes:
                 try:
-                    volume.check()
+                    volume.check(self._quick)
                     self._volumes[volume.header.volume] = volume
                 except IntegrityError as error:
                     if isinstance(problems[volume.header.volume], _MissingError):
@@ -227,10 +228,14 @@ class VolumeSet:
         return b"".join(pieces)
 
 
+class SpreadStream(Protocol):
+    def read_at(self, offset: int, size: int) -> bytes: ...
+
+
 class Window(io.RawIOBase):
     """A part of the stream, as a file of its own."""
 
-    def __init__(self, volumes: VolumeSet, offset: int, size: int) -> None:
+    def __init__(self, volumes: SpreadStream, offset: int, size: int) -> None:
         self._volumes = volumes
         self._offset = offset
         self._size = size
