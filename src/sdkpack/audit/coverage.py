@@ -24,7 +24,7 @@ def coverage_of(path: Path, table: AdvisoryTable, today: datetime.date) -> Table
         date=table.date.isoformat(),
         age_days=(today - table.date).days,
         since=min(dates).isoformat() if dates else None,
-        source=table.source,
+        made_from=table.made_from,
         advisories=len(table.advisories),
         products=[product.title for product in _built_products(table)],
     )

@@ -219,8 +219,7 @@ def _not_covered(subject: Subject, covered: set[str]) -> Iterator[str]:
         yield f"the application's {counted(len(subject.wheels), 'wheel', 'wheels')}"
     if python := subject.components.get(PYTHON):
         yield f"Python {python.version} and its libraries"
-    is_carried = any(blob.carried for blob in subject.lock.blobs) if subject.lock else False
-    if is_carried or any(e.path.startswith(f"{CARRIED_FOLDER}/") for e in manifest.files):
+    if CARRIED_FOLDER in subject.components:
         yield "the carried sources"
     if subject.inventory.kind in ("bundle", "prefix"):
         yield "the installer's Python"
@@ -234,6 +233,8 @@ def _notes(
         named = [c.name for c in subject.lock.components if c.reason == _ASKED_FOR]
         if both := [name for name in named if name in advised]:
             yield f"To leave out {some(both)}, also stop asking for it in --components or --with."
+        if subject.wheels:
+            yield "A lock does not list a wheel's files. Audit the bundle to find other copies."
     unknown = {(c.component, c.place) for a in advisories if a.state == "unknown" for c in a.copies}
     for copy in copies:
         # Its advisories all apply through another copy, which hides that this one would remain.

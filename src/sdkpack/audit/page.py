@@ -1,5 +1,6 @@
 """An audit as one HTML page that needs no script and no network."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
@@ -13,7 +14,7 @@ from sdkpack.base.files import human_size
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2.5rem auto;
-  padding: 0 1.2rem; color: #1c2430; background: #fff }
+  padding: 0 1.2rem; color: #1c2430; background: #fff; font-variant-ligatures: none }
 h1 { margin: 0; font-size: 1.7rem; line-height: 1.25 }
 h2 { margin: 2.6rem 0 .5rem; font-size: 1.2rem }
 h3 { margin: 1.6rem 0 .2rem; font-size: 1rem } p { margin: .4rem 0 } a { color: #1553a8 }
@@ -31,8 +32,10 @@ td, th { text-align: left; vertical-align: top; padding: .35rem .9rem .35rem 0;
 code, pre { font: .88em/1.45 ui-monospace, monospace; overflow-wrap: anywhere }
 pre { white-space: pre-wrap; background: #f3f5f8; padding: 1rem } .whole { white-space: nowrap }
 .badge { padding: .05rem .5rem; border-radius: 1rem; white-space: nowrap; background: #e4e8ef }
-.medium { background: #ffe7a8 } .high, .critical, .fails { background: #c2300f; color: #fff }
+.medium { background: #ffe7a8 } .high, .critical { background: #c2300f; color: #fff }
 .critical { background: #70130a } details { margin: .5rem 0 } summary { cursor: pointer }
+.advisories th:nth-child(1) { width: 9rem } .advisories th:nth-child(2) { width: 6.5rem }
+.advisories th:nth-child(3) { width: 13rem } .advisories th:nth-child(5) { width: 18rem }
 @media print { nav { display: none } tr { break-inside: avoid } body { margin: 0; font-size: 11px }
   .badge { print-color-adjust: exact } }
 """
@@ -105,11 +108,11 @@ def _whole(text: str) -> str:
     return f'<span class="whole">{escape(text)}</span>'
 
 
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "") -> str:
     """The cells are HTML."""
     lines = ["<tr>" + "".join(f"<th>{head}" for head in heads)]
     lines += ("<tr>" + "".join(f"<td>{cell}" for cell in row) for row in rows)
-    return '<div class="scroll"><table>' + "\n".join(lines) + "</table></div>"
+    return f'<div class="scroll {kind}"><table>' + "\n".join(lines) + "</table></div>"
 
 
 def _summary(build: BuildAudit, report: AuditReport, provenance: Provenance) -> Iterator[str]:
@@ -135,7 +138,7 @@ def _summary(build: BuildAudit, report: AuditReport, provenance: Provenance) -> 
         method = "By the components and wheels that the lock names. No code was scanned."
     facts = [("Signer", provenance.signer), ("Integrity", provenance.integrity), ("Method", method)]
     facts += (
-        ("Table", f"{table.path.name} of {table.date}, from {table.source}")
+        ("Table", f"{table.path.name} of {table.date}, from {table.made_from}")
         for table in report.tables
     )
     yield "<table>" + "".join(f"<tr><th>{k}<td>{escape(v)}" for k, v in facts) + "</table>"
@@ -157,8 +160,8 @@ def _advisory_row(advisory: JudgedAdvisory) -> list[str]:
         where += _small(
             f"in {copy.place}" if is_elsewhere else some(copy.files, 1) if copy.files else ""
         )
-    release, _, rest = advisory.remedy.partition(", ")
-    remedy = _whole(release) + _small(rest) if advisory.without else escape(advisory.remedy)
+    release, *other_ways = re.split("[,;] ", advisory.remedy, maxsplit=1)
+    remedy = _whole(release) + _small("".join(other_ways))
     if waiver := advisory.waiver:
         remedy += f"<small><b>Waived:</b> {escape(waiver.reason)}</small>"
     return [name, badge, where, escape(advisory.weakness) + _small(advisory.note), remedy]
@@ -166,7 +169,7 @@ def _advisory_row(advisory: JudgedAdvisory) -> list[str]:
 
 def _advisory_table(advisories: Sequence[JudgedAdvisory]) -> str:
     heads = ("Advisory", "Severity", "Component", "Weakness", "What ends it")
-    return _table(heads, map(_advisory_row, advisories))
+    return _table(heads, map(_advisory_row, advisories), "advisories")
 
 
 def _advisories(build: BuildAudit) -> Iterator[str]:

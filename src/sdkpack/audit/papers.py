@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import io
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from sdkpack.artifacts.reader import is_license
 from sdkpack.audit.page import page
 from sdkpack.audit.provenance import checked_provenance, signature_of
 from sdkpack.audit.results import AuditReport
-from sdkpack.audit.subjects import Subject
+from sdkpack.audit.subjects import NOT_THE_VENDORS, Subject
 from sdkpack.audit.vex import Vex
 from sdkpack.base.errors import IntegrityError, some
 from sdkpack.base.paths import folders_of, follow
@@ -36,7 +35,7 @@ def papers_of(subject: Subject, report: AuditReport) -> dict[str, bytes]:
     texts = _license_texts(subject)
     lacking = _lacking_texts(subject, texts)
     vex = Vex(subject, report, sbom)
-    plain = msgspec.to_builtins(report, enc_hook=os.fspath)
+    plain = msgspec.to_builtins(report, enc_hook=_without_folders)
     plain["provenance"] = msgspec.to_builtins(provenance)
     papers = {
         "report.html": page(subject, report, provenance, sbom, texts, lacking).encode(
@@ -59,6 +58,11 @@ def papers_of(subject: Subject, report: AuditReport) -> dict[str, bytes]:
     for signature in filter(Path.is_file, map(signature_of, artifact.volume_paths())):
         papers[f"signatures/{signature.name}"] = signature.read_bytes()
     return papers
+
+
+def _without_folders(path: Path) -> str:
+    """The papers leave this host, and its folders are nobody else's business."""
+    return path.resolve().name
 
 
 def _license_texts(subject: Subject) -> dict[str, bytes]:
@@ -90,7 +94,8 @@ def _lacking_texts(subject: Subject, texts: Mapping[str, bytes]) -> str:
     lacking = [
         part.name
         for part in subject.components.values()
-        if part.name not in (BASE, APP, PYTHON) and f"{LICENSE_FOLDER}/{part.name}" not in owners
+        if part.name not in (BASE, *NOT_THE_VENDORS)
+        and f"{LICENSE_FOLDER}/{part.name}" not in owners
     ]
     for package in subject.packages:
         component = APP if package in subject.wheels else PYTHON

@@ -73,7 +73,7 @@ class TableCoverage:
     date: str
     age_days: int
     since: str | None  # when its oldest advisory was published
-    source: str
+    made_from: str
     advisories: int
     products: list[str]
 
@@ -124,7 +124,7 @@ def gate_verdict(report: AuditReport) -> str:
     if waived := {item.id for item in severe if item.waiver}:
         said.append(f"{len(waived)} {'more ' if failing else ''}waived")
     if unknown := {item.id for item in severe if item.state == "unknown" and not item.waiver}:
-        said.append(f"{len(unknown)} cannot be ruled out, which the gate does not count")
+        said.append(f"{len(unknown)} not ruled out (not counted)")
     if any(build.no_data_waiver for build in report.builds):
         said.append("a build with no data is waived")
     outcome = f"{'Passed' if report.passed else 'FAILED'} --fail-on {report.fail_on}"

@@ -17,6 +17,7 @@ from sdkpack.installer.lifecycle import Status, status
 from sdkpack.model import Lock, Manifest
 from sdkpack.model.application import APP, PYTHON
 from sdkpack.tree.manifest import (
+    CARRIED_FOLDER,
     Environment,
     InstalledPackage,
     PackagedApplication,
@@ -24,6 +25,7 @@ from sdkpack.tree.manifest import (
     find_tree,
 )
 
+NOT_THE_VENDORS = (APP, PYTHON, CARRIED_FOLDER)  # components
 _FILES_NAMED = 5
 
 
@@ -71,7 +73,7 @@ class Subject:
 
     def belongs_to(self, part: PackagedComponent, product: AdvisedProduct) -> bool:
         """Then the component's version is the product's."""
-        if product.sdk != self.manifest.sdk or part.name in (APP, PYTHON):
+        if product.sdk != self.manifest.sdk or part.name in NOT_THE_VENDORS:
             return False
         return part.name == product.companion if product.companion else not self.is_companion(part)
 

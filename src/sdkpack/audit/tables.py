@@ -70,7 +70,7 @@ class AdvisoryTable(StoredValue, frozen=True):
     format: int
     vendor: str
     date: datetime.date
-    source: str
+    made_from: str
     advisories: Annotated[tuple[Advisory, ...], msgspec.Meta(min_length=1)]
     products: dict[Name, AdvisedProduct]
     components: dict[Name, AdvisedComponent]

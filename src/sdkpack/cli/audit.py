@@ -76,7 +76,9 @@ def _lines(report: AuditReport, detail: _Detail) -> Iterator[str]:
     yield from _wrapped(report.coverage, hanging=0)
     if detail == _Detail.EVERYTHING:
         for table in report.tables:
-            yield from _wrapped(f"{table.path}: {counted(table.advisories)}, from {table.source}")
+            yield from _wrapped(
+                f"{table.path}: {counted(table.advisories)}, from {table.made_from}"
+            )
     if report.export:
         yield from _wrapped(f"Wrote the papers to {report.export}; start with report.html.")
 
@@ -113,9 +115,10 @@ def _build_lines(build: BuildAudit, detail: _Detail) -> Iterator[str]:
         yield from _advisory_lines(group, detail)
     if is_roomy:
         yield ""
-    for place, group in unknown_copies(build).items():
-        text = f"Cannot be ruled out, as the release of {place} is not known: {by_severity(group)}"
-        yield from _wrapped(text, "  ")
+    if unknown := unknown_copies(build):
+        yield "  Cannot be ruled out, because the release of this copy is not known:"
+    for place, group in unknown.items():
+        yield from _wrapped(f"{place}: {by_severity(group)}", "    ")
         if detail == _Detail.EVERYTHING:
             yield from _rows(group)
     yield from _closed_lines(build, detail)
@@ -161,7 +164,7 @@ def _advisory_lines(group: Sequence[JudgedAdvisory], detail: _Detail) -> Iterato
 
 def _rows(advisories: Iterable[JudgedAdvisory]) -> Iterator[str]:
     for item in advisories:
-        start = f"    {item.id:14}  {item.severity:6} {item.score:4.1f}  {_fix(item):16}  "
+        start = f"    {item.id:14}  {item.severity:8} {item.score:4.1f}  {_fix(item):16}  "
         text = f"{item.weakness or '-'}{' (waived)' if item.waiver else ''}"
         yield from _wrapped(f"{text}. {item.note}" if item.note else text, start, hanging=0)
 
