@@ -19,6 +19,7 @@ __all__ = ["Settings", "load_settings"]
 FORMAT = 1
 FILE_NAME = "sdkpack.toml"
 _NAMED_MIRRORS = ("debian", "index")  # the sources whose files have no URL of their own
+_FIX = "docs/settings.md describes every setting."
 _ONLY_IN_THE_FILE = ("format", "headers", "targets", "matrix", "executors", "waivers")
 
 
@@ -51,13 +52,14 @@ def load_settings(config: Path | str | None = None, **given: Any) -> Settings:
         document = {key.lower().replace("-", "_"): item for key, item in read_toml(path).items()}
         check_format(document.get("format", FORMAT), FORMAT, path)
         values["file"] = path.absolute()
-        _override(
-            values, _values(convert(document, _SettingsLayer, path), path.absolute().parent, path)
-        )
-    for variable, layer in _variables():
-        _override(values, _values(convert(layer, _SettingsLayer, variable), Path.cwd(), variable))
+        layer = convert(document, _SettingsLayer, path, _FIX)
+        _override(values, _values(layer, path.absolute().parent, path))
+    for variable, fields in _variables():
+        layer = convert(fields, _SettingsLayer, variable, _FIX)
+        _override(values, _values(layer, Path.cwd(), variable))
     plain = msgspec.to_builtins(given, enc_hook=os.fspath)
-    _override(values, _values(convert(plain, _SettingsLayer, "options"), Path.cwd(), "--mirror"))
+    layer = convert(plain, _SettingsLayer, "options", _FIX)
+    _override(values, _values(layer, Path.cwd(), "--mirror"))
     settings = Settings(**values)
     if settings.ca_file and not settings.ca_file.is_file():
         raise UsageError(f"the CA file {settings.ca_file} does not exist", "Check the path.")

@@ -17,7 +17,12 @@ _ENDLESS_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{64}}")
 # Also in a URL that was taken for a path and lost a slash, or whose password has a raw slash.
 _USERINFO = re.compile(r"(?i)([a-z0-9]{2}://?)(?:[^\s/]*|[^\s/:@]*:(?!\d*/)\S*)@")
 _QUERY = re.compile(r"(/[^\s?'\"]*)\?[^\s'\")]+")
+_CONFLICT_MARK = re.compile(r"(?m)^(?:<{7}|={7}|>{7})(?: |$)")
 _PATH_TOKEN = re.compile(r"/t/[^/\s]+/")  # how conda servers carry a token
+_TAKE_ONE_SIDE = (
+    "Take one side whole, with `git checkout --ours FILE` or `--theirs`. If it is a lock in "
+    "locks/, then run `sdkpack lock`."
+)
 
 
 def read_limited(path: Path, limit: int) -> bytes:
@@ -52,9 +57,19 @@ def loads_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        if conflict := merge_conflict(text):
+            raise ValueError(conflict) from error
         place = re.search(r"line (\d+), column (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else ""
         raise ValueError(f"{error}{odd_character(line, int(place[2]) if place else 1)}") from error
+
+
+def merge_conflict(text: str) -> str:
+    """Where git left its marks, or nothing."""
+    if mark := _CONFLICT_MARK.search(text):
+        line = text.count("\n", 0, mark.start()) + 1
+        return f"line {line} has the marks of an unresolved merge conflict"
+    return ""
 
 
 def odd_character(line: str, column: int = 1) -> str:
@@ -71,6 +86,8 @@ def parse_json(content: bytes, newest_format: int, origin: object) -> dict[str, 
     try:
         document = json.loads(decode(content, origin))
     except (ValueError, RecursionError) as error:
+        if conflict := merge_conflict(getattr(error, "doc", "")):
+            raise UsageError(f"{origin}: {conflict}", _TAKE_ONE_SIDE) from error
         raise UsageError(f"{origin} is not valid JSON: {error}", "Copy it again.") from error
     if not isinstance(document, dict):
         raise UsageError(f"{origin} is not a JSON object", "Check that it is the file you meant.")

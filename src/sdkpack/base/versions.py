@@ -1,6 +1,9 @@
 """The order of versions. Vendors' are not PEP 440's."""
 
 import re
+from bisect import bisect
+from collections.abc import Iterable
+from itertools import zip_longest
 
 # A candidate is a full release, but comes before a number in its place: 8.0.RC3, 8.0.0, 8.1.RC1.
 _WORDS = {"alpha": -4, "beta": -3, "t": -2, "rc": -1}
@@ -22,6 +25,14 @@ def release_key(version: str) -> tuple[tuple[int, int], ...]:
         for word, number in re.findall(r"([a-z]*)[.-]?(\d+)", version.lower())
     )
     return (*steps, (_END, 0))
+
+
+def nearest_first(version: str, known: Iterable[str]) -> list[str]:
+    """The next older and the next newer, and so on outwards."""
+    ordered = sorted(known, key=release_key)
+    place = bisect(ordered, release_key(version), key=release_key)
+    pairs = zip_longest(reversed(ordered[:place]), ordered[place:])
+    return [item for pair in pairs for item in pair if item]
 
 
 def is_prerelease(version: str) -> bool:

@@ -13,6 +13,7 @@ from sdkpack.base.text import decode, read_limited
 from sdkpack.base.versions import has_reached, is_prerelease, release_key
 from sdkpack.catalog import frameworks, recipes, tables
 from sdkpack.catalog.frameworks import FrameworkTable
+from sdkpack.catalog.names import ReleaseNames
 from sdkpack.catalog.recipes import OldName, Recipe, ReleaseEra, RepackRecipe
 from sdkpack.catalog.tables import File, Table
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert, load_toml, read_toml
@@ -164,26 +165,17 @@ class Catalog:
         named = next((name for name in self.repacks if wanted.startswith(f"{name}-")), None)
         if named or repack:
             return self._repacked(named or str(repack), wanted)
-        known = []
-        way_on = ""
-        wanted = re.sub(r"(?<=\d)-(?=[a-z]+\.?\d+$)", ".", wanted)  # conda allows no 9.0.0-beta.2
-        for name, recipe in self.recipes.items():
-            versions = self.versions(name)[::-1]
-            aliases = {version: alias_of(recipe, version) for version in versions}
-            known += [alias or f"{name}-{version}" for version, alias in aliases.items()]
-            fitting = [v for v in versions if wanted == f"{name}-{v}"] or [
-                v
-                for v in versions
-                if (wanted and wanted == aliases[v]) or f"{name}-{v}".startswith(wanted + ".")
-            ]
-            if fitting:
-                fitting.sort(key=is_prerelease)
-                return [Release(recipe, v, self.table(name, v)) for v in fitting]
-            if wanted.startswith(f"{name}-"):
-                known = [f"{name}-{version}" for version in versions]
-                way_on = "To add a newer release, run `sdkpack catalog INSTALLER --meta DIR`. "
-                break
-        raise UsageError(f"unknown SDK {sdk!r}", way_on + suggest(wanted, known))
+        name, versions = self.names.meaning(sdk)
+        versions.sort(key=is_prerelease)
+        return [Release(self.recipes[name], v, self.table(name, v)) for v in versions]
+
+    @cached_property
+    def names(self) -> ReleaseNames:
+        aliases = {
+            name: {version: alias_of(recipe, version) for version in self.versions(name)}
+            for name, recipe in self.recipes.items()
+        }
+        return ReleaseNames(aliases, self.recipes)
 
     def _repacked(self, name: str, wanted: str) -> list[Release]:
         if (repack := self.repacks.get(name)) is None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_typ
 
 import msgspec
 
-from sdkpack.base.errors import UsageError, check_format
+from sdkpack.base.errors import UsageError, check_format, did_you_mean
 from sdkpack.base.text import decode, loads_toml, odd_character, read_limited, redact
 from sdkpack.tree.manifest import NAME_PATTERN, VERSION_PATTERN
 
@@ -32,6 +32,7 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # Fields whose values mean the same in any letter case.
 _CASE_BLIND = {"sha256", "md5", "alternatives", "platform", "source", "container", "compression"}
+_STEP = r"\.(\w+)|\[(\d+|\.\.\.)\]"  # of a place as msgspec writes it: a field, or an entry
 _FIX = "Correct that field; docs/formats.md describes the file."
 
 T = TypeVar("T")
@@ -59,18 +60,21 @@ def in_stored_order(document: object) -> object:
     return msgspec.to_builtins(document, order="sorted")
 
 
-def convert(document: object, kind: type[T], origin: object) -> T:
+def convert(document: object, kind: type[T], origin: object, fix: str = _FIX) -> T:
     try:
         document = _normalised(document, "", 0)
         return msgspec.convert(document, kind)
     except (msgspec.ValidationError, ValueError) as error:
         problem, _, place = str(error).partition(" - at ")
+        guess = ""
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+            guess = did_you_mean(unknown[1], _fields_at(place, kind))
         place = _with_keys(place, document, kind)
         if words := _WORDS_FOR.get(problem):
             problem = _refusal(_text_at(place, document), words)
         place = place.replace("$.", "")
         where = f"field {place}: " if place else ""
-        raise UsageError(f"{origin}: {where}{problem}", _FIX) from error
+        raise UsageError(f"{origin}: {where}{problem}", guess + fix) from error
 
 
 def _refusal(value: str | None, words: str) -> str:
@@ -95,7 +99,7 @@ def _text_at(place: str, value: Any) -> str | None:
 
 def _with_keys(place: str, value: Any, kind: Any) -> str:
     """msgspec writes `[...]` for a table's key. It is that of the first entry that is refused."""
-    for name, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", place):
+    for name, index in re.findall(_STEP, place):
         if "[...]" not in place:
             break
         kind = _type_inside(kind, name)
@@ -105,6 +109,18 @@ def _with_keys(place: str, value: Any, kind: Any) -> str:
             place = place.replace("[...]", f".{key}", 1)
         value = value[int(index) if index.isdecimal() else key]
     return place
+
+
+def _fields_at(place: str, kind: Any) -> list[str]:
+    for name, _ in re.findall(_STEP, place):
+        kind = _type_inside(kind, name)
+    return _fields_of(kind)
+
+
+def _fields_of(kind: Any) -> list[str]:
+    if get_origin(kind) in (Annotated, Union, UnionType):
+        return [name for option in get_args(kind) for name in _fields_of(option)]
+    return list(getattr(kind, "__struct_encode_fields__", ()))
 
 
 def _type_inside(kind: Any, field: str) -> Any:
@@ -120,8 +136,8 @@ def _type_inside(kind: Any, field: str) -> Any:
     if origin in (list, tuple):
         return arguments[0]
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
-        return next(f.type for f in msgspec.structs.fields(kind) if f.encode_name == field)
-    return get_type_hints(kind, include_extras=True)[field] if is_dataclass(kind) else None
+        return next((f.type for f in msgspec.structs.fields(kind) if f.encode_name == field), None)
+    return get_type_hints(kind, include_extras=True).get(field) if is_dataclass(kind) else None
 
 
 def _is_refused(value: object, kind: Any) -> bool:
