@@ -2,7 +2,7 @@
 
 import hashlib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -29,6 +29,7 @@ from sdkpack.tree.manifest import FALLBACK_FACT
 from sdkpack.tree.node_rules import NodeRules
 
 FORMAT = 1
+ENTRY_KEY = "entry"  # what `sdkpack lock` made it from; it has no part in a build
 ADVICE_SUFFIX = "_advice"  # of the facts that are said before a build
 APPLICATION_FACT = "application"  # why an application takes this release
 SKIPPED_FACT = "skipped_inputs"  # the release has them, and the recipe does not know them
@@ -227,7 +228,11 @@ def read_lock(path: Path) -> Lock:
 
 
 def parse_lock(content: bytes, origin: object) -> Lock:
-    document = parse_json(content, FORMAT, origin)
+    return lock_from(parse_json(content, FORMAT, origin), origin)
+
+
+def lock_from(document: dict[str, Any], origin: object) -> Lock:
+    document = {key: value for key, value in document.items() if key != ENTRY_KEY}
     if "files" in document and "blobs" not in document:
         raise UsageError(f"{origin} is a manifest, not a lock", "Name the build's NAME.lock.json.")
     return convert(in_stored_order(document), Lock, origin)

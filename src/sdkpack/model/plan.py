@@ -1,7 +1,7 @@
 """What a user asks for, what will be made, and what was made."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +11,16 @@ BUNDLE = "bundle"
 FOLDERS = "folders"
 DEFAULT_FORMATS = ("conda", BUNDLE)
 BACKENDS = ("native", "conda-build")
+
+
+@dataclass(frozen=True)
+class Preferences:
+    """The versions to take where a request allows several."""
+
+    versions: Mapping[str, str] = field(default_factory=dict)  # by SDK or companion
+    packages: Mapping[str, str] = field(default_factory=dict)  # an application's, by name
+    newest: Collection[str] = ()  # companions to take in their newest version, not the usual one
+    any_source: bool = False  # for those versions, also of a companion that is not named
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +58,7 @@ class Request:
     app: Path | str | None = None
     python: str | None = None
     glibc: str | None = None
+    preferred: Preferences = Preferences()  # how `lock` holds versions or moves them on
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def require_packages(lock: Lock, at_hand: Collection[str], site: Site) -> None:
         raise SdkpackError(
             f"cannot fetch {blob.filename}: {why}",
             f"Try another mirror, or get {by_hand(blob)} by hand and pass it to `sdkpack import`. "
-            f"Others may be missing too; --dry-run lists all. {blob.advice}".strip(),
+            f"Others may be missing too; --dry-run -v lists all. {blob.advice}".strip(),
         )
 
 

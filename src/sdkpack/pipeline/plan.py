@@ -64,7 +64,7 @@ def choose_plan(
         return will_build and is_built(plan, Path(request.out).absolute(), site.cache)
 
     plan = choose_source(resolution.plan, resolution.fallbacks, site, needs_no_files)
-    _announce(plan.lock, request, site)
+    announce(plan.lock, request, site)
     return plan, resolution.given
 
 
@@ -125,7 +125,7 @@ def require_inputs(lock: Lock, given: dict[str, Cached], site: Site) -> None:
     require_packages(lock, given, site)
 
 
-def _announce(lock: Lock, request: Request, site: Site) -> None:
+def announce(lock: Lock, request: Request, site: Site) -> None:
     """Say what the user should know before anything is fetched; refuse unpinned downloads."""
     if reason := lock.facts.get(APPLICATION_FACT):
         site.reporter.note(f"{lock.sdk} {lock.version}: {reason}")
@@ -185,7 +185,7 @@ def _from_lock(request: Request, path: Path, site: Site) -> Lock:
     if options := [option for option, clash in clashes.items() if clash]:
         raise UsageError(
             f"{some(options)} would change what {path} fixes: {lock.title}",
-            "Leave out the option, or --lock.",
+            "Leave out the option. To build without a lock, name the release with --sdk alone.",
         )
     if lock.zstd != zstd.zstd_version:
         site.reporter.warn(

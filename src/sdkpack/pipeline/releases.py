@@ -32,6 +32,8 @@ def candidates_of(
     by_name = sorted(given.pins_by_name(platform), key=lambda pin: is_prerelease(pin.version))
     pins = [*named_pins, *by_name]
     releases = _narrowed(releases, pins, request, site)
+    locked = request.preferred.versions.get(releases[0].recipe.name)
+    releases = [release for release in releases if release.version == locked] or releases
     release = releases[0]
     if release.old_name and release.old_name.warning:
         site.reporter.warn(release.old_name.warning)
@@ -85,7 +87,9 @@ def _narrowed(
             return meant
     if not releases:
         raise UsageError(
-            "no SDK is named", "Pass --sdk, --for, --app or --lock. `sdkpack list` shows them all."
+            "no SDK is named",
+            "Pass --sdk, --for, --app or --lock, or list builds in a file with `sdkpack init`. "
+            "`sdkpack list` shows the SDKs, and `sdkpack --help` the commands.",
         )
     if wants_prerelease:
         return releases

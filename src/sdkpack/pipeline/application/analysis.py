@@ -33,7 +33,8 @@ class ApplicationAnalysis:
         self.pins_wheels = bool(request.app) or WHEELHOUSE in formats
         self._refuse_impossible()
         try:
-            self.file = ApplicationFile(Path(request.app or str(request.for_)), site.settings)
+            path = Path(request.app or str(request.for_))
+            self.file = ApplicationFile(path, site.settings, request.preferred.packages)
             self.target, self.packages = self._resolve()
         except UsageError as error:
             if self.pins_wheels or BUILD_ITS_WHEEL not in error.hint:

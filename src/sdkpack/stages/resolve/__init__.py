@@ -41,7 +41,9 @@ def resolve(
 ) -> Lock:
     requested = requested_components(request, release)
     chip = chip_named(request.chip, release)
-    available = availability_of(catalog, release, platform, source, requested.named, chip)
+    available = availability_of(
+        catalog, release, platform, source, requested.named, chip, preferred=request.preferred
+    )
     chosen, lacks = select(available, requested)
     return lock_of(catalog, available, chosen, lacks, requested, request)
 

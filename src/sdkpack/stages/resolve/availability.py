@@ -9,6 +9,7 @@ from sdkpack.base.versions import version_key
 from sdkpack.catalog import Catalog, Release, is_for_chip
 from sdkpack.catalog.recipes import ComponentRecipe
 from sdkpack.catalog.tables import File
+from sdkpack.model.plan import Preferences
 from sdkpack.model.rules import Rule
 from sdkpack.stages.resolve.companions import CompanionMatcher
 from sdkpack.stages.resolve.rules import package_components, rules_for
@@ -79,6 +80,7 @@ def availability_of(
     requested: Mapping[str, str] | None = None,
     chip: str | None = None,
     oldest: Mapping[str, str] | None = None,
+    preferred: Preferences | None = None,
 ) -> Availability:
     """`requested` maps each named component to the start of a version, if the user gave one.
 
@@ -108,7 +110,9 @@ def availability_of(
     if suffixes := recipe.sources[source].package_suffixes:
         components = package_components(files, components, suffixes)
     inputs = list(dict.fromkeys(file.input for file in every_file))
-    matcher = CompanionMatcher(catalog, release, platform, source, oldest or {})
+    matcher = CompanionMatcher(
+        catalog, release, platform, source, oldest or {}, preferred or Preferences()
+    )
     for name, component in components.items():
         unasked = component.on_request and requested is not None and name not in requested
         if not component.companion or unasked:

@@ -4,10 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sdkpack.base.errors import UsageError, some
-from sdkpack.base.versions import has_reached, is_prerelease, version_key
+from sdkpack.base.versions import (
+    has_reached,
+    is_prerelease,
+    nearest_first,
+    release_key,
+    version_key,
+)
 from sdkpack.catalog import Catalog, Release, expand, version_variables
 from sdkpack.catalog.recipes import Companion
 from sdkpack.catalog.tables import File
+from sdkpack.model.plan import Preferences
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,7 @@ class CompanionMatcher:
     platform: str
     source: str
     oldest: Mapping[str, str] = field(default_factory=dict)  # by companion
+    preferred: Preferences = field(default_factory=Preferences)
 
     def choose(
         self, name: str, companion: Companion, wanted: str | None
@@ -26,11 +34,8 @@ class CompanionMatcher:
         One that was named may come from any source, if the usual ones do not have it.
         """
         self._refuse_too_new(name, companion, wanted or "")
-        versions = self._preferred(name, companion, wanted or "")
-        found = self._best(companion, versions, self._usual_sources)
-        if wanted is not None:
-            for source in self.release.recipe.other_companion_sources:
-                found = found or self._best(companion, versions, [source])
+        versions = self._in_order(name, companion, wanted or "")
+        found = self._from_sources(companion, versions, anywhere=wanted is not None)
         if wanted and not found:
             if oldest := self.oldest.get(name):
                 wanted += f" from {oldest}" if oldest != wanted else ""
@@ -38,6 +43,29 @@ class CompanionMatcher:
                 f"no {name} {wanted} fits {self.release.id} ({self.platform}, from {self.source})",
                 f"Valid pairs: {'; '.join(self._pairs(name, companion, wanted)) or 'none'}.",
             )
+        if found and not wanted:  # another major version must be asked for
+            versions = [v for v in versions if version_key(v)[0] == version_key(found[0])[0]]
+        anywhere = wanted is not None or self.preferred.any_source
+        return self._as_preferred(name, companion, versions, anywhere) or found
+
+    def _as_preferred(
+        self, name: str, companion: Companion, allowed: Sequence[str], anywhere: bool
+    ) -> tuple[str, list[File]] | None:
+        locked = self.preferred.versions.get(name, "")
+        if name in self.preferred.newest:
+            for version in sorted(allowed, key=release_key, reverse=True):
+                found = self._from_sources(companion, [version], anywhere)
+                if found and (version == locked or all(file.unattended for file in found[1])):
+                    return found
+        return self._from_sources(companion, [locked], anywhere) if locked in allowed else None
+
+    def _from_sources(
+        self, companion: Companion, versions: Sequence[str], anywhere: bool
+    ) -> tuple[str, list[File]] | None:
+        found = self._best(companion, versions, self._usual_sources)
+        if anywhere:
+            for source in self.release.recipe.other_companion_sources:
+                found = found or self._best(companion, versions, [source])
         return found
 
     @property
@@ -78,7 +106,7 @@ class CompanionMatcher:
                 f"Write --with {name} for the newest that it takes, or choose a later release.",
             )
 
-    def _preferred(self, name: str, companion: Companion, wanted: str) -> list[str]:
+    def _in_order(self, name: str, companion: Companion, wanted: str) -> list[str]:
         """The usual version, then later ones and earlier ones, each from the nearest."""
         release = self.release
         versions = self.catalog.versions(companion.table)
@@ -116,8 +144,8 @@ class CompanionMatcher:
         sources = [*self._usual_sources, *self.release.recipe.other_companion_sources]
         versions = self.catalog.versions(companion.table)[::-1]
         if fitting := [v for v in versions if self._files(companion, v, self.release, sources)]:
-            yield f"{self.release.id} with {name} {some(fitting, 12)}"
-        for version in self._preferred(name, companion, wanted)[:1]:
+            yield f"{self.release.id} with {name} {some(nearest_first(wanted, fitting), 6)}"
+        for version in self._in_order(name, companion, wanted)[:1]:
             others = [
                 other.id
                 for other in self.catalog.releases()

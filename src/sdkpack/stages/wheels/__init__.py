@@ -1,7 +1,7 @@
 """Wheels: an application's file, and a target, give one wheel of each package."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from sdkpack.model.documents import read_toml
 from sdkpack.model.sources import Remote
 from sdkpack.settings import Settings
 from sdkpack.stages.wheels import environments
+from sdkpack.stages.wheels.demands import demands_of, digested
 from sdkpack.stages.wheels.indexes import IndexAccess, Indexes
 from sdkpack.stages.wheels.logins import require_logins
 from sdkpack.stages.wheels.projects import (
@@ -44,7 +45,8 @@ _IN_A_PROJECT = ("uv.lock", "pylock.toml", "pyproject.toml", "requirements.txt")
 class ApplicationFile:
     """What `--for` or `--app` names."""
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, preferred: Mapping[str, str] = {}) -> None:
+        """`preferred` are the versions of packages to stay at, where the file allows them."""
         self.python = ""  # that an environment has
         self.requires_python = ""
         self.installed: list[Distribution] = []
@@ -53,10 +55,11 @@ class ApplicationFile:
         self._requirements = Requirements()
         self._lock: dict[str, Any] | None = None
         self._project_file: Path | None = None
+        self._other_demands: object = None  # a lock, or uv's settings
         self.path = self._read(path)
         folder = self.path.absolute().parent
         self._access = IndexAccess(self._requirements.indexes, folder, settings.ca_file)
-        self._resolver = Resolver(self._requirements, self._access, settings.offline)
+        self._resolver = Resolver(self._requirements, self._access, settings.offline, preferred)
         self._settings = settings
         self.usual_python = self._requirements.python or preferred_python(folder)
 
@@ -89,6 +92,15 @@ class ApplicationFile:
     @property
     def secrets(self) -> set[str]:
         return self._requirements.secrets
+
+    def demands(self) -> list[str]:
+        """All that decides its wheels, in words that are the same in every clone."""
+        found = demands_of(self._requirements)
+        if self.requires_python:
+            found.append(f"python{self.requires_python}")
+        if self._other_demands:
+            found.append(digested(self.path.name, self._other_demands))
+        return sorted(set(found))
 
     def wheels(self, target: WheelTarget) -> list[Distribution]:
         """Raises NoWheelsError if there are none for this target."""
@@ -155,6 +167,7 @@ class ApplicationFile:
         project = document.get("project")
         if "lock-version" in document or (path.name == "uv.lock" and "package" in document):
             self.is_lock = True
+            self._other_demands = document
             self.own_project = root_project(document)
             if "lock-version" in document:
                 self._lock = _without(document, self.own_project)
@@ -185,6 +198,7 @@ class ApplicationFile:
             with errors_about(path):
                 refuse_source_trees(tools["uv"])
             self._project_file = path.absolute()
+            self._other_demands = tools["uv"]
 
 
 def _without(pylock: dict[str, Any], name: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,22 @@ _MAX_MESSAGE = 1200
 _UNREACHABLE = re.compile(r"Failed to fetch|Request failed|error sending request|\b40[13] \w+")
 
 
+def _pylock_of(versions: Mapping[str, str]) -> str:
+    import tomlkit
+
+    packages = [{"name": name, "version": version} for name, version in versions.items()]
+    return tomlkit.dumps({"lock-version": "1.0", "created-by": "sdkpack", "packages": packages})
+
+
 class Resolver:
-    def __init__(self, requirements: Requirements, access: IndexAccess, offline: bool) -> None:
+    def __init__(
+        self,
+        requirements: Requirements,
+        access: IndexAccess,
+        offline: bool,
+        preferred: Mapping[str, str] = {},
+    ) -> None:
+        self._preferred = preferred
         self._requirements = requirements
         self._access = access
         self._offline = offline
@@ -48,6 +63,10 @@ class Resolver:
                 path.write_text("\n".join(requirements.constraints), "utf-8")
                 # uv would split a path at its spaces.
                 arguments.append(f"--constraints={path.as_uri()}")
+            if self._preferred:  # uv stays at the versions that it finds in its output file
+                path = Path(folder, "pylock.toml")
+                path.write_text(_pylock_of(self._preferred), "utf-8")
+                arguments.append(f"--output-file={path}")
             return self._run(arguments, "\n".join(requirements.wanted))
 
     def export(self) -> dict[str, Any]:
