@@ -20,9 +20,12 @@ from sdkpack.api.cache import (
     prune_cache,
 )
 from sdkpack.api.catalog import add_to_catalog, releases, show
+from sdkpack.api.companions import companion, companion_names, releases_named
 from sdkpack.api.containers import build_in_container, try_in_containers
+from sdkpack.api.differences import compare
 from sdkpack.api.nodes import doctor, save_host_facts
 from sdkpack.api.uploads import Published, publish
+from sdkpack.artifacts.differences import Difference
 from sdkpack.artifacts.reader import Inspection
 from sdkpack.catalog.additions import Catalogued
 from sdkpack.images.engine import ContainerOptions
@@ -48,7 +51,7 @@ from sdkpack.pipeline.task import Build, Fetched
 from sdkpack.pipeline.trials import Trial, check_build
 from sdkpack.plugins import Plugin, installed_plugins
 from sdkpack.settings import Settings, load_settings
-from sdkpack.stages.resolve.overview import ReleaseDetails, ReleaseSummary
+from sdkpack.stages.resolve.overview import CompanionSummary, ReleaseDetails, ReleaseSummary
 from sdkpack.tree.activation import activation_script, environment
 from sdkpack.tree.explain import Explanation, explain
 from sdkpack.tree.verify import Problem, Verdict
@@ -58,8 +61,10 @@ __all__ = [
     "Build",
     "CacheEntry",
     "Catalogued",
+    "CompanionSummary",
     "Comparison",
     "ContainerOptions",
+    "Difference",
     "Explanation",
     "Fetched",
     "Finding",
@@ -92,6 +97,9 @@ __all__ = [
     "cache_entries",
     "check",
     "check_build",
+    "companion",
+    "companion_names",
+    "compare",
     "damaged_cache_entries",
     "diff",
     "doctor",
@@ -108,6 +116,7 @@ __all__ = [
     "prune_cache",
     "publish",
     "releases",
+    "releases_named",
     "report",
     "rollback",
     "save_host_facts",

@@ -4,6 +4,7 @@ import hashlib
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
 from sdkpack import api, matrix
 from sdkpack.base.console import failure_json, say, say_json, say_table, tell_failure
@@ -12,6 +13,7 @@ from sdkpack.cli import build_results as results
 from sdkpack.cli.build_results import JsonResult
 from sdkpack.cli.common import ConsoleReporter, container_options, settings_of
 from sdkpack.cli.nvidia import with_older_options
+from sdkpack.cli.plans import plan_json, say_plan
 from sdkpack.node.commands import as_json, say_findings
 
 ResultOrError = JsonResult | api.SdkpackError
@@ -48,10 +50,10 @@ def _run(options: Namespace, action: Action | None) -> int:
     elif action:
         outcomes = [matrix.attempt(partial(action, r, settings, options)) for r in requests]
     elif is_matrix or options.executor:
-        builds = matrix.build(requests, settings, ConsoleReporter())
+        builds = matrix.build(requests, settings, ConsoleReporter(options))
         outcomes = [_report(b, options) if isinstance(b, api.Build) else b for b in builds]
     else:
-        outcomes = [_report(api.build(requests[0], settings, ConsoleReporter()), options)]
+        outcomes = [_report(api.build(requests[0], settings, ConsoleReporter(options)), options)]
     if is_matrix:
         _summarise(plans, outcomes, options)
     elif isinstance(outcomes[0], api.SdkpackError):
@@ -61,12 +63,18 @@ def _run(options: Namespace, action: Action | None) -> int:
     return max(_exit_status(outcome, options) for outcome in outcomes)
 
 
-def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.Request], bool]:
-    """The requests, and whether they are a matrix, whose result is a list even of one."""
+def only_application(options: Namespace) -> tuple[str | None, str | None]:
+    """The values of --for and --app."""
     if len(options.for_) > 1 or len(options.app) > 1:
         raise api.UsageError(
             "--for and --app take one file", "To join several, name them with -r in another."
         )
+    return next(iter(options.for_), None), next(iter(options.app), None)
+
+
+def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.Request], bool]:
+    """The requests, and whether they are a matrix, whose result is a list even of one."""
+    for_, app = only_application(options)
     requests = [
         api.Request(
             sdk=sdk,
@@ -90,11 +98,12 @@ def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.R
             compact=options.compact,
             split=options.split,
             sign=options.sign,
-            out=options.out or api.Request.out,
+            # A path differs from the default, so that `--out dist` too wins over an entry.
+            out=Path(options.out) if options.out else api.Request.out,
             compression=options.compression,
             build_number=options.build_number,
-            for_=next(iter(options.for_), None),
-            app=next(iter(options.app), None),
+            for_=for_,
+            app=app,
             python=options.python,
             glibc=options.glibc,
         )
@@ -105,19 +114,19 @@ def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.R
     requests = [with_older_options(request, options) for request in requests]
     is_named = any(r.sdk or r.lock or r.installers or r.for_ or r.app for r in requests)
     if settings.matrix and not is_named:
-        return [r for request in requests for r in matrix.expand(settings.matrix, request)], True
+        return [r for request in requests for r in matrix.requests_of(settings, request)], True
     return requests, len(requests) > 1
 
 
 def _dry_run(request: api.Request, settings: api.Settings, options: Namespace) -> JsonResult:
-    plan = api.plan(request, settings, ConsoleReporter())
+    plan = api.plan(request, settings, ConsoleReporter(options))
     if not options.json:
-        results.say_plan(plan)
-    return results.plan_json(plan)
+        say_plan(plan, options.verbose)
+    return plan_json(plan)
 
 
 def _fetch(request: api.Request, settings: api.Settings, options: Namespace) -> JsonResult:
-    fetched = api.fetch(request, settings, ConsoleReporter())
+    fetched = api.fetch(request, settings, ConsoleReporter(options))
     if not options.json:
         results.say_fetched(fetched, settings.cache)
     return results.fetched_json(fetched, settings.cache)
@@ -129,7 +138,7 @@ def _in_container(request: api.Request, settings: api.Settings, options: Namespa
         image=options.container,
         options=container_options(options),
         settings=settings,
-        reporter=ConsoleReporter(),
+        reporter=ConsoleReporter(options),
         check=options.check,
     )
     if not options.json:
@@ -143,7 +152,7 @@ def _report(build: api.Build, options: Namespace) -> JsonResult:
     if findings:
         result["check"] = as_json(findings)
     if not options.json:
-        results.say_build(build)
+        results.say_build(build, options.quiet)
         if findings:
             say_findings(findings)
     return result
@@ -189,6 +198,6 @@ def _summarise(
         rows.append([*(build[name] or "" for name in fields), remark])
     if options.json:
         say_json({"builds": builds, "key": key})
-    else:
-        say(f"\nSummary (cache key {key}):")
+    elif len(rows) > 1 or options.verbose:
+        say(f"\nSummary (cache key {key}):" if options.verbose else "\nSummary:")
         say_table(rows, "  ")

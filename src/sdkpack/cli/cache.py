@@ -12,7 +12,7 @@ from sdkpack.cli.common import ConsoleReporter, settings_of
 def import_command(options: Namespace) -> int:
     settings = settings_of(options)
     files = api.import_files(
-        options.paths, options.lock, options.allow_unpinned, settings, ConsoleReporter()
+        options.paths, options.lock, options.allow_unpinned, settings, ConsoleReporter(options)
     )
     if options.json:
         say_json({"cache": settings.cache, "files": files})

@@ -24,7 +24,18 @@ from sdkpack.tree.options import add_tree_arguments
 
 _BUILDERS = ("build", "fetch", "recipe")
 _WITH_NETWORK = (*_BUILDERS, "lock", "catalog", "test", "publish")
-_WITH_SITE = (*_WITH_NETWORK, "list", "show", "import", "cache", "inspect", "doctor", "audit")
+_WITH_SITE = (
+    *_WITH_NETWORK,
+    "list",
+    "show",
+    "import",
+    "cache",
+    "inspect",
+    "doctor",
+    "audit",
+    "init",
+    "diff",
+)
 
 Commands = dict[str, Any]  # the parser of each
 

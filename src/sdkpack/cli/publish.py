@@ -20,7 +20,7 @@ def publish_command(options: Namespace) -> int:
         wait_s=options.wait,
         dry_run=options.dry_run,
         settings=settings_of(options),
-        reporter=ConsoleReporter(),
+        reporter=ConsoleReporter(options),
     )
     if options.json:
         say_json(done)

@@ -14,7 +14,7 @@ def test_command(options: Namespace) -> int:
         command=options.program,
         options=container_options(options),
         settings=settings_of(options),
-        reporter=ConsoleReporter(),
+        reporter=ConsoleReporter(options),
     )
     ok = not any(trial.status for trial in trials)
     if options.json:

@@ -1,8 +1,11 @@
 """What the tables hold, for `list` and `show`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from sdkpack.base.errors import UsageError, suggest
 from sdkpack.base.host import host_platform
+from sdkpack.base.versions import nearest_first, release_key
 from sdkpack.catalog import Catalog, Release, alias_of, is_for_chip
 from sdkpack.model import Blob
 from sdkpack.stages.resolve.availability import (
@@ -40,6 +43,57 @@ class ReleaseDetails:
     platform: str
     components: list[ComponentSummary]
     files: dict[str, list[Blob]]  # by source
+
+
+@dataclass(frozen=True)
+class CompanionVersion:
+    version: str
+    fits: list[str]  # the lines of the SDK that it was built for; empty for any
+    sources: list[str]
+    files: list[Blob]
+
+
+@dataclass(frozen=True)
+class CompanionSummary:
+    name: str
+    sdk: str
+    summary: str
+    license: str
+    platform: str
+    versions: list[CompanionVersion]  # those for the platform, the oldest first
+
+
+def companion_of(catalog: Catalog, name: str, start: str, platform: str) -> CompanionSummary:
+    known = {
+        own_name: (recipe, component, component.companion)
+        for recipe in catalog.recipes.values()
+        for own_name, component in recipe.components.items()
+        if component.companion
+    }
+    if name not in known:
+        raise UsageError(f"unknown companion {name!r}", suggest(name, known))
+    recipe, component, companion = known[name]
+    every = list(_companion_versions(catalog, companion.table, platform))
+    versions = [item for item in every if not start or f"{item.version}.".startswith(f"{start}.")]
+    if not versions:
+        nearest = nearest_first(start, (item.version for item in every))[:2]
+        raise UsageError(
+            f"the tables have no {name} {start}".strip() + f" for {platform}",
+            f"Did you mean {' or '.join(nearest)}?" if nearest else "Try another --platform.",
+        )
+    license = component.license or recipe.license
+    return CompanionSummary(name, recipe.name, component.summary, license, platform, versions)
+
+
+def _companion_versions(catalog: Catalog, table: str, platform: str) -> Iterator[CompanionVersion]:
+    for version in catalog.versions(table):
+        if files := [f for f in catalog.table(table, version).files if f.platform == platform]:
+            yield CompanionVersion(
+                version=version,
+                fits=sorted({file.variant for file in files if file.variant}, key=release_key),
+                sources=list(dict.fromkeys(file.source for file in files)),
+                files=list({file.name: file.blob for file in files}.values()),
+            )
 
 
 def _chips(release: Release) -> dict[str, str]:
