@@ -13,6 +13,9 @@ from typing import TypeVar
 from sdkpack import plugins
 from sdkpack.base.errors import as_failure
 from sdkpack.base.workspace import workspace
+from sdkpack.matrix.locked_builds import requests_of
+from sdkpack.matrix.locking import LockReport, check_locks, lock
+from sdkpack.matrix.new_project import init
 from sdkpack.matrix.requests import expand
 from sdkpack.model import Executor, Reporter, Request, SdkpackError
 from sdkpack.pipeline import reuse
@@ -24,7 +27,7 @@ from sdkpack.pipeline.site import Site
 from sdkpack.pipeline.task import Build, Task
 from sdkpack.settings import Settings
 
-__all__ = ["build", "expand"]
+__all__ = ["LockReport", "build", "check_locks", "expand", "init", "lock", "requests_of"]
 
 T = TypeVar("T")
 

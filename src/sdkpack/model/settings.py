@@ -1,6 +1,7 @@
 """Where things are at a site."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -47,6 +48,8 @@ class MatrixEntry(StoredValue, frozen=True, rename={"with_": "with", "for_": "fo
     def __post_init__(self) -> None:
         if bool(self.sdk or self.for_ or self.app) == bool(self.lock):
             raise ValueError("give one of `sdk` and `lock`, or an application with `for` or `app`")
+        if not re.fullmatch(r"(?a)(\w[\w.-]{0,59})?", self.name):
+            raise ValueError("`name` must be up to 60 letters, digits, dots and hyphens")
 
 
 class Waiver(StoredValue, frozen=True):
