@@ -8,6 +8,7 @@ from typing import Literal
 
 from sdkpack.audit.subjects import ComponentCopy
 from sdkpack.audit.tables import SEVERITIES
+from sdkpack.base.errors import some
 
 FORMAT = 1
 
@@ -118,7 +119,7 @@ def gate_verdict(report: AuditReport) -> str:
     severe = [item for build in report.builds for item in build.advisories if item.score >= lowest]
     said = []
     if failing := {item.id for item in severe if item.fails}:
-        said.append(f"{counted(len(failing))} of that severity or above")
+        said.append(f"{counted(len(failing))} that severe or worse ({some(sorted(failing), 3)})")
     if blind := sorted({b.no_data_id for b in report.builds if b.fails and not b.covered}):
         said.append(f"no data for a build (to accept that, waive {' and '.join(blind)})")
     if waived := {item.id for item in severe if item.waiver}:

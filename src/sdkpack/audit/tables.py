@@ -20,6 +20,7 @@ SEVERITIES = {"low": 0.0, "medium": 4.0, "high": 7.0, "critical": 9.0}
 AdvisoryId = Annotated[
     str, matching(r"^[A-Za-z]\w*(-\w+)+\Z", "an advisory's name, such as CVE-2023-0193", 48)
 ]
+Title = Annotated[str, matching(r"\S", "a name")]
 Link = Annotated[str, matching(r"^(https?://\S+)?\Z", "an http or https URL")]
 
 
@@ -43,7 +44,7 @@ class Advisory(StoredValue, frozen=True):
 class AdvisedProduct(StoredValue, frozen=True):
     """What the vendor gives version numbers to."""
 
-    title: str
+    title: Title
     sdk: Name | None = None  # none: no recipe builds it
     companion: Name | None = None  # the component whose own version counts, in place of the SDK's
 
@@ -68,7 +69,7 @@ class AdvisedComponent(StoredValue, frozen=True):
 
 class AdvisoryTable(StoredValue, frozen=True):
     format: int
-    vendor: str
+    vendor: Title
     date: datetime.date
     made_from: str
     advisories: Annotated[tuple[Advisory, ...], msgspec.Meta(min_length=1)]
