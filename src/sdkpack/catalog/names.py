@@ -41,7 +41,10 @@ class ReleaseNames:
         if found:
             hint = f"Write {' or '.join(f'{sdk}-{version}' for sdk in found)}."
             raise UsageError(f"several SDKs have a release {text!r}", hint)
-        raise UsageError(f"unknown SDK {text!r}", self._hint(name, version, sdks if name else []))
+        if not name:
+            major = f"{version.partition('.')[0]}."
+            sdks = [sdk for sdk in sdks if any(v.startswith(major) for v in self.aliases[sdk])]
+        raise UsageError(f"unknown SDK {text!r}", self._hint(name, version, sdks))
 
     def _fitting(self, sdk: str, wanted: str) -> list[str]:
         aliases = self.aliases[sdk]
@@ -68,8 +71,10 @@ class ReleaseNames:
                 word = f"{name}={version}" if version and component.companion else name
                 option = "--with" if component.companion else "--components"
                 return f"{name} comes with a release of {sdk}: --sdk {release} {option} {word}."
-        spellings = (f"{sdk}-{version}" if version else sdk for sdk in self.aliases)
-        guess = did_you_mean(f"{name}-{version}" if version else name, spellings) if name else ""
+        known = list(self.recipes)
+        for recipe in self.recipes.values():
+            known += (name for name, item in recipe.components.items() if item.companion)
+        guess = did_you_mean(name, known)
         return f"{guess}`sdkpack list` shows the releases of {some(self.aliases)}."
 
     def _nearest(self, sdk: str, version: str) -> list[str]:

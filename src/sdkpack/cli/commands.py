@@ -186,7 +186,7 @@ sdkpack turns GPU and NPU toolkits into conda packages, tarballs and bundles.
   sdkpack --sdk cu118         build CUDA 11.8 with cuDNN, into dist/
   sdkpack init --sdk cu128    start a project that keeps its locks in git
 """
-_CLOSING = "`sdkpack COMMAND --help` has examples and options; `--version` gives the release."
+_CLOSING = "`sdkpack COMMAND --help` has examples and options. Also: `sdkpack --version`."
 
 
 def overview() -> str:

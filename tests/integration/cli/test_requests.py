@@ -21,17 +21,16 @@ def planned(cli, *arguments, **options):
 def test_dry_run_shows_the_plan_and_touches_nothing(cli):
     file = cli.json("show", "CU118")["files"]["installer"][0]
     text = cli("--sdk", "cu118", "--dry-run").stdout
-    assert (
-        all(str(file[fact]) in text for fact in ("url", "sha256", "size")) and "Cache key" in text
-    )
-    assert "resolved by name" in cli("--sdk", "cu130", "--source", "wheels", "--dry-run").stdout
+    assert all(str(file[fact]) in text for fact in ("url", "sha256", "size"))
+    text = cli("--sdk", "cu130", "--source", "wheels", "--dry-run", "-v").stdout
+    assert "resolved by name" in text and "Cache key" in text
     assert not list(cli.folder.iterdir())
 
 
 def test_show_and_list_are_readable(cli):
-    assert "cuda-12.8.1" in cli("list").stdout
-    text = cli("show", "cuda-13.0", "--platform", "linux-aarch64").stdout
-    assert "oldest driver" in text and "_sbsa.run" in text and "nvjitlink" in text
+    assert "cuda-12.8.1" in cli("list", "-v").stdout
+    text = cli("show", "cuda-13.0", "--platform", "linux-aarch64", "-v").stdout
+    assert "580 or newer" in text and "_sbsa.run" in text and "nvjitlink" in text
 
 
 def test_several_sdks_and_platforms(cli):

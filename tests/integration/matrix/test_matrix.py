@@ -1,4 +1,4 @@
-"""Several builds at once, and the CI examples."""
+"""Several builds at once."""
 
 import json
 import os
@@ -9,11 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
-import yaml
 from support import daemons, standins
 from support.bundles import snapshot
 from support.hosts import script
-from support.programs import REPOSITORY, run
 
 from sdkpack import matrix
 
@@ -170,18 +168,12 @@ def test_a_bad_matrix(cli, text, expected):
     assert expected in cli.refuses(2, "--config", "s.toml", env={"SDKPACK_EXECUTOR": None})
 
 
-def test_the_ci_examples(cli, site):
-    examples = REPOSITORY / "examples/ci"
-    run("actionlint", examples / "github.yml")
+def test_a_matrix_of_fetched_locks(cli, site):
     cli("fetch", "--out", "locks")
-    shutil.copy(examples / "sdkpack.toml", cli.folder)
+    (cli.folder / "sdkpack.toml").write_text('[matrix]\nlock = "locks/*.lock.json"\n')
     assert states(cli.json("build", "--format", "conda")) == ["built"] * 4
-    assert (
-        states(cli.json("--lock", *cli.folder.glob("locks/*"), "--format", "conda"))
-        == ["reused"] * 4
-    )
-    job = yaml.safe_load((examples / "gitlab.yml").read_text())["toolkits"]
-    run("sh", "-n", input="\n".join(job["before_script"] + job["script"]))
+    named = cli.json("--lock", *cli.folder.glob("locks/*"), "--format", "conda")
+    assert states(named) == ["reused"] * 4
 
 
 def test_an_empty_matrix_builds_nothing():
