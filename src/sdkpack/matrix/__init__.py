@@ -13,6 +13,7 @@ from typing import TypeVar
 from sdkpack import plugins
 from sdkpack.base.errors import as_failure
 from sdkpack.base.workspace import workspace
+from sdkpack.matrix.local import LocalExecutor
 from sdkpack.matrix.locked_builds import requests_of
 from sdkpack.matrix.locking import LockReport, check_locks, lock
 from sdkpack.matrix.new_project import init
@@ -20,6 +21,7 @@ from sdkpack.matrix.requests import expand
 from sdkpack.model import Executor, Reporter, Request, SdkpackError
 from sdkpack.pipeline import reuse
 from sdkpack.pipeline.build import begin, commit
+from sdkpack.pipeline.build import build as build_one
 from sdkpack.pipeline.inputs import Inputs, fetch_all
 from sdkpack.pipeline.pack import pack
 from sdkpack.pipeline.plan import choose_task
@@ -39,7 +41,11 @@ def build(
     if not requests:
         return []
     site = Site(settings, reporter)
-    kind = _executor(site.settings.executor.strip().lower())
+    named = site.settings.executor.strip().lower()
+    kind = _executor(named)
+    if len(requests) == 1 and named == "auto" and kind is LocalExecutor:
+        # In this process it shows progress, and packs while it downloads.
+        return [attempt(partial(build_one, requests[0], site))]
     executor = kind(site.settings, Path(requests[0].out).absolute(), site.reporter)
     outcomes: dict[int, Build | SdkpackError] = {}
     jobs: list[_PackJob] = []

@@ -25,9 +25,8 @@ _OPENING = """\
 # What this project builds. After a change, run `sdkpack lock` and commit locks/.
 # `sdkpack build` then builds from those locks. docs/settings.md in sdkpack has every key.
 format = 1
-
-[[matrix]]
 """
+_TABLES = "tables"
 _REMARKS = {
     "name": "names the locks, whatever their versions",
     "sdk": "`lock --update` stays within this; see `sdkpack list`",
@@ -59,7 +58,11 @@ def init(
     folder = Path(folder)
     files = {}
     if entry:
-        files[folder / FILE_NAME] = _settings_text(_checked(entry, Site(settings)), folder)
+        entry = _checked(entry, Site(settings))
+        has_tables = not os.path.lexists(folder / _TABLES)  # else the name has another use
+        files[folder / FILE_NAME] = _settings_text(entry, folder, has_tables)
+        if has_tables:
+            files[folder / _TABLES / ".gitkeep"] = ""
     elif not (ci and (folder / FILE_NAME).exists()):
         raise UsageError(
             f"{folder / FILE_NAME} is already there"
@@ -101,7 +104,7 @@ def _checked(entry: MatrixEntry, site: Site) -> MatrixEntry:
     return msgspec.structs.replace(entry, platform=words(platforms))
 
 
-def _settings_text(entry: MatrixEntry, folder: Path) -> str:
+def _settings_text(entry: MatrixEntry, folder: Path, has_tables: bool) -> str:
     def relative(path: str) -> str:
         return Path(os.path.relpath(path, folder)).as_posix() if path else ""
 
@@ -124,7 +127,11 @@ def _settings_text(entry: MatrixEntry, folder: Path) -> str:
         "without": words(entry.without),
         "format": words(entry.format),
     }
-    lines = []
+    lines = ["", "[[matrix]]"]
+    if has_tables:
+        lines.insert(
+            0, _remarked(f'meta = "{_TABLES}"', "where `sdkpack catalog` adds new releases")
+        )
     for key, value in values.items():
         if value:
             lines.append(_remarked(tomlkit.dumps({key: value}).strip(), _REMARKS.get(key, "")))
