@@ -31,7 +31,7 @@ def build(request: Request, site: Site) -> Build:
 def begin(task: Task, site: Site) -> None:
     """Names the vendor's terms, and refuses a disk that is too small, before any download."""
     lock = task.plan.lock
-    licenses = some(sorted({component.license for component in lock.components}))
+    licenses = some(sorted({name for c in lock.components for name in c.license.split(" AND ")}))
     site.reporter.note(f"Building {lock.title}. The vendor's terms apply: {licenses}")
     sizes = {blob.input: blob.size or 0 for blob in lock.blobs}
     require_space(task.out, space_for(task.plan, sizes).least)
