@@ -17,6 +17,7 @@ from sdkpack.catalog.frameworks import FrameworkTable
 from sdkpack.catalog.recipes import Recipe, RepackRecipe
 from sdkpack.catalog.tables import Table
 from sdkpack.installer.manifest_edits import ManifestEdits
+from sdkpack.matrix.lock_files import LockedEntry
 from sdkpack.model.lock import Lock
 from sdkpack.model.repack import Repack
 from sdkpack.model.rules import Conditional, Rule
@@ -31,6 +32,7 @@ PLACES = {
     Table: "formats.md#tables",
     FrameworkTable: "formats.md#frameworks",
     Lock: "formats.md#locks",
+    LockedEntry: "formats.md#project-locks",
     Manifest: "formats.md#manifests",
     ManifestEdits: "formats.md#manifest-edits",
     Recipe: "recipes.md#top-level",
@@ -46,6 +48,7 @@ PLACES = {
 class PageSection:
     rows: list[dict[str, str]]  # cells by column; the first column is "Field"
     prose: str
+    needs_a_model: bool  # a "Key" table may also describe a command's JSON
 
 
 def is_record(kind):
@@ -83,7 +86,9 @@ def sections_of(page):
             rows += [dict(zip(columns, map(str.strip, line), strict=True)) for line in lines]
         anchor = re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
         prose = re.sub(r"(?m)^\|.*", "", body)
-        sections.setdefault(f"{page.name}#{anchor}", PageSection(rows, prose))
+        sections.setdefault(
+            f"{page.name}#{anchor}", PageSection(rows, prose, "\n| Field |" in body)
+        )
     return sections
 
 
@@ -91,6 +96,13 @@ def links_in(text, place):
     page = place.partition("#")[0]
     found = re.findall(r"\]\(([\w.-]*)#([\w-]+)\)", text)
     return [f"{other or page}#{anchor}" for other, anchor in found]
+
+
+def says_required(row):
+    """None for a table that does not say."""
+    if "Required" in row:
+        return row["Required"].lower() == "yes"
+    return row["Type"].endswith("required") if "Type" in row else None
 
 
 def compare(model, place, section, places):
@@ -108,9 +120,8 @@ def compare(model, place, section, places):
     for name in rows.keys() & fields.keys():
         kind, is_required = fields[name]
         row = rows[name]
-        if "Type" in row and row["Type"].endswith("required") != is_required:
-            should = "should" if is_required else "should not"
-            faults.append(f"{place}: the type of `{name}` {should} end in 'required'")
+        if says_required(row) not in (None, is_required):
+            faults.append(f"{place}: `{name}` is {'required' if is_required else 'optional'}")
         for record in records_in(kind):
             if links := links_in(" ".join(row.values()), place):
                 nested.append((record, links[0]))
@@ -139,7 +150,7 @@ def differences(places, docs=DOCS):
         pending += nested
     pages = {place.partition("#")[0] for place in places.values()}
     for place in sections.keys() - {place for _, place in seen}:
-        if sections[place].rows and place.partition("#")[0] in pages:
+        if sections[place].needs_a_model and place.partition("#")[0] in pages:
             faults.append(f"{place} has fields that belong to no model")
     return sorted(faults)
 
@@ -163,7 +174,7 @@ def test_a_new_field_of_a_model_is_noticed():
         ("nodes.md", r"\| `ipv6` .*\n", "", "settings lacks `ipv6`"),
         ("formats.md", r"(?=\| `zstd` )", "| `colour` | Any. |\n", "locks names `colour`"),
         ("formats.md", r"(\| `zstd` .*\n)", r"\1\1", "locks names a field twice"),
-        ("formats.md", r"pattern, required", "pattern", "`package` should end in 'required'"),
+        ("formats.md", r"pattern, required", "pattern", "`package` is required"),
         ("formats.md", r"\(#providers\)", "", "`providers` has no link"),
         ("formats.md", r"\(#providers\)", "(#test-code)", "test-code lacks `release_parts`"),
         ("recipes.md", r"### Sandbox", "### Box", "sandbox does not exist"),
