@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from sdkpack.artifacts.documents import starts_like_json
+from sdkpack.base.errors import some
 from sdkpack.base.text import read_limited
 from sdkpack.catalog.additions import (
     Catalogued,
@@ -14,8 +15,9 @@ from sdkpack.catalog.additions import (
     write_update,
 )
 from sdkpack.catalog.apt import read_apt_index
+from sdkpack.catalog.companion_files import from_companion_file, missing_packages
 from sdkpack.catalog.nvidia import from_manifest, parse_redist
-from sdkpack.catalog.updates import TableUpdate
+from sdkpack.catalog.updates import TableUpdate, companions
 from sdkpack.model import Blob, Reporter, UsageError
 from sdkpack.model.documents import MAX_DOCUMENT_BYTES, convert
 from sdkpack.model.platforms import platform_named
@@ -50,7 +52,8 @@ def add_to_catalog(
     """Write what `file` pins into the last of the site's meta folders.
 
     With no file, `sdk` is looked up by name in the registry of `source`; without that too, the
-    manifest is fetched: from `url`, or as the tables pin it for `sdk`.
+    manifest is fetched: from `url`, or as the tables pin it for `sdk`. A companion's own
+    wheel, conda package or archive is also copied into the cache.
     """
     settings = settings or load_settings()
     if not settings.meta:
@@ -58,10 +61,10 @@ def add_to_catalog(
     existing = [folder for folder in settings.meta if folder.exists()]
     site = Site(dataclasses.replace(settings, meta=existing), reporter)
     product, version = split_release((sdk or "").strip().lower(), site.catalog)
-    if source or (product and product not in site.catalog.recipes):
+    if source or (product and product not in site.catalog.recipes and not file):
         if file or url or not product:
             raise UsageError(
-                "--source, and a companion's name, are for adding by name from a registry",
+                "--source, and a companion's name with no file, are for adding from a registry",
                 "Give --sdk NAME-VERSION, and no file or --url.",
             )
         check_version(version)
@@ -73,7 +76,23 @@ def add_to_catalog(
     else:
         path, url = _fetch_manifest(product, version, url or "", site)
         update = _from_file(path, product, version, platform, url, site)
-    return write_update(update, settings.meta[-1], site.catalog, repin=repin, dry_run=dry_run)
+    done = write_update(update, settings.meta[-1], site.catalog, repin=repin, dry_run=dry_run)
+    if file and update.given_sha256 and not dry_run:
+        _keep_for_builds(Path(file), update, site)
+    return done
+
+
+def _keep_for_builds(path: Path, update: TableUpdate, site: Site) -> None:
+    """Whoever has a companion's file at hand may have no way to fetch it."""
+    if not site.cache.get(update.given_sha256):
+        site.cache.copy_in(path, update.given_sha256)
+    name = companions(site.catalog)[update.product][1]
+    if missing := missing_packages(update, site.catalog):
+        site.reporter.warn(f"{name} also needs {some(missing, 12)}; add each in the same way")
+    site.reporter.note(
+        f"{path.name} is now in the cache. Build with --with {name}={update.version} and the same "
+        "--meta; on another host, first `sdkpack import` it."
+    )
 
 
 def _fetch_manifest(product: str, version: str, url: str, site: Site) -> tuple[Path, str]:
@@ -103,6 +122,9 @@ def _from_file(
     if text := read_apt_index(path):
         return from_apt_index(text, product, version, url, site.catalog)
     if not starts_like_json(path):
-        return from_installer(path, product, version, platform, url, site.catalog)
+        update = None
+        if product not in site.catalog.recipes:
+            update = from_companion_file(path, product, version, platform, url, site.catalog)
+        return update or from_installer(path, product, version, platform, url, site.catalog)
     manifest = parse_redist(read_limited(path, MAX_DOCUMENT_BYTES), url or path.name)
     return from_manifest(manifest, version, url, site.catalog)

@@ -136,7 +136,9 @@ def _new_pins(update: TableUpdate, repin: bool, catalog: Catalog) -> tuple[list[
             added.append(file)
             continue
         if file.sha256 in old.blob.hashes:
-            if old.size is None and old.requirement and not old.alternatives:
+            if file.preferred and not old.preferred:
+                added.append(msgspec.structs.replace(old, preferred=True))
+            elif old.size is None and old.requirement and not old.alternatives:
                 added.append(msgspec.structs.replace(old, size=file.size))
             continue
         changes = {"sha256": file.sha256, "md5": file.md5, "size": file.size, "alternatives": ()}
@@ -145,6 +147,7 @@ def _new_pins(update: TableUpdate, repin: bool, catalog: Catalog) -> tuple[list[
             updated = msgspec.structs.replace(file, since=old.since, before=old.before)
         else:
             updated = msgspec.structs.replace(old, **changes, **place)
+        updated = msgspec.structs.replace(updated, preferred=file.preferred or old.preferred)
         if old.sha256 or (old.md5 and old.md5 != file.md5):
             repinned.append(updated)
             ours = file.sha256 if old.sha256 else file.md5

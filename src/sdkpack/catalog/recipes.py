@@ -45,6 +45,14 @@ class Advice(Conditional, frozen=True, kw_only=True):
     text: str
 
 
+class InstallerName(StoredValue, frozen=True):
+    pattern: str  # its first group is the version, unless one is named so; also `input`, `chip`
+    platform: Name
+
+    def __post_init__(self) -> None:
+        check_regex(self.pattern, groups=1)
+
+
 class Companion(StoredValue, frozen=True):
     table: Name
     variant: str
@@ -54,6 +62,7 @@ class Companion(StoredValue, frozen=True):
     advice: Advice | None = None
     wheels: WheelNames | None = None
     conda: CondaNames | None = None
+    archives: tuple[InstallerName, ...] = ()  # the group `line` is the SDK's release that one fits
 
 
 class ExpectedFile(Conditional, frozen=True, kw_only=True):
@@ -132,14 +141,6 @@ class ReleaseEra(StoredValue, frozen=True):
     farms: tuple[Farm, ...] = ()
 
 
-class InstallerName(StoredValue, frozen=True):
-    pattern: str  # its first group is the version, unless one is named so; also `input`, `chip`
-    platform: Name
-
-    def __post_init__(self) -> None:
-        check_regex(self.pattern, groups=1)
-
-
 class Publishing(StoredValue, frozen=True):
     """How the vendor publishes, for `sdkpack catalog`."""
 
@@ -149,6 +150,7 @@ class Publishing(StoredValue, frozen=True):
     installer_source: Name = "installer"
     installer_input: Name = "toolkit"
     installers: tuple[InstallerName, ...] = ()
+    companion_archives: tuple[InstallerName, ...] = ()  # for each companion that has a `{part}`
     headers: dict[str, str] = {}
     apt_source: Name | None = None
     apt_skip: tuple[str, ...] = ()

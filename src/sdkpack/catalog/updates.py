@@ -9,6 +9,7 @@ from sdkpack.catalog.tables import File
 
 INSTALLER_SOURCE = "installer"
 WHEELS_SOURCE = "wheels"
+CONDA_SOURCE = "conda"
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class TableUpdate:
     version: str
     files: list[File]
     spelling: str = ""
+    given_sha256: str = ""  # if it was made from a companion's own file
 
 
 def named_like(filename: str, catalog: Catalog) -> dict[str, str]:

@@ -9,14 +9,12 @@ from sdkpack.base.errors import some
 from sdkpack.catalog import Catalog, expand, version_variables
 from sdkpack.catalog.recipes import Companion, Publishing
 from sdkpack.catalog.tables import File
-from sdkpack.catalog.updates import WHEELS_SOURCE, TableUpdate, companions
+from sdkpack.catalog.updates import CONDA_SOURCE, WHEELS_SOURCE, TableUpdate, companions
 from sdkpack.model import Reporter, SdkpackError, UsageError
 from sdkpack.model.documents import convert
 from sdkpack.model.sources import NotInRegistryError
 from sdkpack.settings import Settings
 from sdkpack.store.cache import Cache
-
-_CONDA_SOURCE = "conda"
 
 LookUp = Callable[[Mapping[str, str]], dict[str, dict[str, object]]]
 
@@ -84,7 +82,7 @@ class Registries:
 
 
 def _registry_for(product: str, names: Publishing | Companion, source: str) -> str:
-    given = {WHEELS_SOURCE: names.wheels, _CONDA_SOURCE: names.conda}
+    given = {WHEELS_SOURCE: names.wheels, CONDA_SOURCE: names.conda}
     known = [registry for registry in given if given[registry]]
     if known and not source:
         return known[0]
