@@ -4,16 +4,18 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from sdkpack.base.console import Parser, say, say_json, say_table, tell
-from sdkpack.base.errors import UsageError
+from sdkpack.base.console import Parser, say, say_json, say_table, say_wrapped, tell
+from sdkpack.base.errors import UsageError, some
 from sdkpack.base.files import human_size
 from sdkpack.installer import lifecycle
 from sdkpack.installer.bundle import Bundle, open_bundle, verify_bundle
 from sdkpack.installer.extract import TREE_FOLDER, extract
 from sdkpack.installer.handover import hand_over_if_newer
 from sdkpack.installer.install import install
+from sdkpack.installer.listing import BundleListing
 from sdkpack.installer.options import add_prefix_arguments
 from sdkpack.installer.signatures import RequiredSigners, Vet, read_signers
+from sdkpack.installer.status_text import say_status
 from sdkpack.installer.survey import signers_of
 from sdkpack.tree.channel import CHANNEL_FOLDER
 from sdkpack.tree.commands import report_verdict
@@ -27,7 +29,7 @@ def _report(outcome: lifecycle.Outcome, options: Namespace) -> int:
         say_json(vars(outcome) | {"dry_run": dry_run})
         return 0
     opening = f"{outcome.action}{' (dry run)' if dry_run else ''}: "
-    state = f"{outcome.title}, generation {outcome.generation}"
+    state = f"{outcome.description}, generation {outcome.generation}"
     if not outcome.changed:
         say(f"{opening}nothing changed; {outcome.prefix} already has {state}")
     elif outcome.action in ("prune", "uninstall"):
@@ -36,53 +38,30 @@ def _report(outcome: lifecycle.Outcome, options: Namespace) -> int:
         say(f"{opening}generations {verb} from {outcome.prefix}: {numbers}")
     else:
         say(f"{opening}{outcome.prefix}/current {'would be' if dry_run else 'is now'} {state}")
-    if outcome.written_bytes or outcome.shared_files:
-        say(f"  {human_size(outcome.written_bytes)} new, {outcome.shared_files} files shared")
-        if outcome.host_libraries:
-            say(f"  The host supplies: {', '.join(outcome.host_libraries)}")
-        if not dry_run:
-            say(f'  Activate: eval "$({shlex.quote(f"{outcome.prefix}/bin/sdkctl")} env)"')
+    if not options.quiet:
+        _say_details(outcome, options.verbose, dry_run)
     return 0
 
 
-def describe(bundle: Bundle) -> dict[str, object]:
-    manifest = bundle.manifest
-    return {
-        "kind": "patch" if bundle.is_patch else "bundle",
-        **{
-            name: getattr(manifest, name)
-            for name in ("sdk", "version", "platform", "source", "degraded")
-        },
-        "build_number": bundle.index.build_number,
-        "volumes": bundle.header.volumes,
-        "base": bundle.index.base or None,
-        "components": [
-            vars(part) | {"size": bundle.component_sizes[part.name]} for part in manifest.components
-        ],
-        "changed_files": [entry.path for entry in bundle.changed_files],
-        "compact": bundle.is_compact,
-    }
+def _say_details(outcome: lifecycle.Outcome, verbose: bool, dry_run: bool) -> None:
+    say_table(sorted(outcome.removed_descriptions.items()), "  ")
+    if changes := [str(change) for change in outcome.changes]:
+        listed = ", ".join(changes) if verbose else some(changes)
+        say_wrapped(listed, f"  Changes from generation {outcome.previous}: ")
+    if outcome.written_bytes or outcome.shared_files:
+        say(f"  {human_size(outcome.written_bytes)} new, {outcome.shared_files} files shared")
+        if outcome.host_libraries:
+            say_wrapped(", ".join(outcome.host_libraries), "  The host supplies: ")
+        if not dry_run:
+            say(f'  Activate: eval "$({shlex.quote(f"{outcome.prefix}/bin/sdkctl")} env)"')
 
 
-def _list(bundle: Bundle, as_json: bool) -> None:
-    if as_json:
-        say_json(describe(bundle))
-        return
-    manifest = bundle.manifest
-    index = bundle.index
-    say(manifest.title + (", degraded" if manifest.degraded else ""))
-    if bundle.is_patch:
-        say(f"A patch for {index.base_title}, manifest {index.base[:12]}. It carries:")
-        say_table(((e.path, human_size(e.size)) for e in bundle.changed_files), "  ")
-        return
-    rows = [("COMPONENT", "VERSION", "SIZE", "LICENCE", "FROM THE HOST")]
-    for part in manifest.components:
-        size = human_size(bundle.component_sizes[part.name])
-        needs = list(part.host_libraries)
-        if part.glibc:
-            needs.insert(0, f"glibc {part.glibc}")
-        rows.append((part.name, part.version, size, part.license, ", ".join(needs)))
-    say_table(rows, "  ")
+def _list(bundle: Bundle, options: Namespace) -> None:
+    listing = BundleListing.of(bundle)
+    if options.json:
+        say_json({"volumes": bundle.header.volumes} | listing.document())
+    else:
+        say("\n".join(listing.lines(options.verbose)))
 
 
 def _required_signers(options: Namespace) -> Vet | None:
@@ -99,7 +78,7 @@ def _as_bundle_arguments(options: Namespace) -> list[str]:
             arguments.append(f"--{name.replace('_', '-')}={value}")
     for name in ("components", "volumes"):
         arguments += [f"--{name}={value}" for value in getattr(options, name)]
-    for name in ("list", "repair", "allow_older", "dry_run", "json", "debug"):
+    for name in ("list", "repair", "allow_older", "dry_run", "json", "debug", "verbose", "quiet"):
         if getattr(options, name, False):
             arguments.append(f"--{name.replace('_', '-')}")
     return arguments
@@ -131,7 +110,7 @@ def _look_into(bundle: Bundle, options: Namespace) -> int:
     if getattr(options, "verify", False):
         return report_verdict(verify_bundle(bundle), options.file, options.json)
     if options.list or options.dry_run:
-        _list(bundle, options.json)
+        _list(bundle, options)
         return 0
     folder = Path(options.extract).absolute()
     if options.components:
@@ -191,32 +170,6 @@ def status_command(options: Namespace) -> int:
         tell(f"warning: {warning}")
     if options.json:
         say_json(status)
-        return 0
-    say(f"{status.prefix}: {status.current.title if status.current else 'nothing is installed'}")
-    say(f"A signature is {'required' if status.requires_signer else 'not required'}.\nGenerations:")
-    say_table(
-        (
-            (
-                "*" if g is status.current else "",
-                g.number,
-                g.title,
-                g.origin[:12],
-                ", ".join(g.components),
-            )
-            for g in status.generations
-        ),
-        "  ",
-    )
-    say("History:")
-    signed = {(row.generation, row.checked): f"signed by {row.signer}" for row in status.signatures}
-    rows = [
-        (
-            e.time,
-            e.action,
-            f"{e.before or '-'} -> {e.after or '-'}",
-            signed.get((e.after or 0, e.time), ""),
-        )
-        for e in status.history
-    ]
-    say_table(rows, "  ")
+    else:
+        say_status(status, options.verbose)
     return 0

@@ -11,7 +11,7 @@ from sdkpack.base.files import explain_full_disk, is_noexec, require_space
 from sdkpack.base.folders import nearest_existing
 from sdkpack.base.host import glibc_version, host_platform, known_libraries
 from sdkpack.base.streams import hash_chunks
-from sdkpack.base.text import words
+from sdkpack.base.text import printable, words
 from sdkpack.base.versions import release_key, version_key
 from sdkpack.installer.bundle import Bundle, open_bundle
 from sdkpack.installer.choice import choose, narrowed
@@ -23,6 +23,7 @@ from sdkpack.installer.origins import complete_manifest, keep_origin, room_for_o
 from sdkpack.installer.prefix import Prefix
 from sdkpack.installer.record import Generation
 from sdkpack.installer.signatures import RequiredSigners, Signer, read_signers
+from sdkpack.installer.summary import BuildSummary, changes_between
 from sdkpack.tree.manifest import Manifest, read_manifest
 from sdkpack.tree.verify import verify_tree
 from sdkpack.tree.writer import make_link
@@ -106,6 +107,9 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         return _repair_from_another(bundle, place, options, current)
     elif current:
         _check_succession(bundle, place, options, current, new)
+    summary = BuildSummary.of(manifest, new.origin, new.build_number)
+    description = summary.among([place.summary(item) for item in place.kept])
+    changes = changes_between(place.summary(current), summary) if current else []
     old_trees = [place.folder(item.number) for item in place.kept]
     new_tree = NewTree(manifest, bundle, old_trees, current.versions if current else ())
     needed = new_tree.needed_bytes + room_for_runtime(bundle, place) + room_for_origin(bundle)
@@ -134,7 +138,28 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
         shared_files=len(new_tree.shared),
         host_libraries=list(libraries),
         warnings=place.warnings,
+        description=description,
+        changes=changes,
     )
+
+
+def _staying(action: str, changed: bool, place: Prefix, current: Generation) -> Outcome:
+    return Outcome(
+        action=action,
+        changed=changed,
+        prefix=place.root,
+        title=current.title,
+        generation=current.number,
+        warnings=place.warnings,
+        description=place.description(current),
+    )
+
+
+def _both_described(bundle: Bundle, place: Prefix, current: Generation) -> tuple[str, str]:
+    """What the file leads to and what the prefix has, each told from the other."""
+    offered = BuildSummary.of(bundle.manifest, bundle.manifest_sha256, bundle.index.build_number)
+    installed = place.summary(current)
+    return offered.among([installed]), installed.among([offered])
 
 
 def _without_its_manifest(patch: Bundle, place: Prefix, options: _InstallOptions) -> Outcome:
@@ -183,10 +208,7 @@ def _unchanged(
         _mend(bundle, place, options)
         place.note_signer(current, options.signer)
     place.warnings += edit_warnings(place.folder(current.number), manifest)
-    action = "repair" if options.repair else "install"
-    return Outcome(
-        action, changed, place.root, current.title, current.number, warnings=place.warnings
-    )
+    return _staying("repair" if options.repair else "install", changed, place, current)
 
 
 def _mend(bundle: Bundle, place: Prefix, options: _InstallOptions) -> None:
@@ -208,14 +230,15 @@ def _repair_from_another(
     if not (
         changed and current.has_its_manifest(tree) and verify_tree(tree, read_manifest(tree)).ok
     ):
+        offered, installed = _both_described(bundle, place, current)
         raise IntegrityError(
-            f"{bundle.path} ({bundle.manifest.title}) is not what generation {current.number} was "
-            f"made from{', so it mends only sdkctl and the record' if changed else ''}",
+            f"{bundle.path} is not what generation {current.number} was made from"
+            f"{', so it mends only sdkctl and the record' if changed else ''}\n"
+            f"  the file has    {offered}\n"
+            f"  the prefix has  {installed}",
             "Repair from that bundle or patch, or install this one and the patches that follow it.",
         )
-    return Outcome(
-        "repair", True, place.root, current.title, current.number, warnings=place.warnings
-    )
+    return _staying("repair", True, place, current)
 
 
 def _is_base(current: Generation, patch: Bundle) -> bool:
@@ -233,10 +256,13 @@ def _require_one_disk(place: Prefix) -> None:
 
 def _require_base(patch: Bundle, place: Prefix, current: Generation) -> None:
     if not _is_base(current, patch):
+        _, installed = _both_described(patch, place, current)
+        sha256 = current.origin or current.manifest
+        base = printable(f"{patch.index.base_title}, manifest {patch.index.base[:12]}")
         raise IntegrityError(
-            f"wrong base: the patch is for {patch.index.base_title}, manifest "
-            f"{patch.index.base[:12]}; {place.root} has {current.title}, "
-            f"{(current.origin or current.manifest)[:12]}",
+            f"wrong base: the patch does not apply to {place.root}\n"
+            f"  the patch is for  {base}\n"
+            f"  the prefix has    {installed}, manifest {sha256[:12]}",
             "Apply the earlier patches first, or install the whole bundle.",
         )
 
@@ -257,8 +283,11 @@ def _check_succession(
         _require_base(bundle, place, current)
         _require_its_manifest(place, current)
     if (place.signers or options.signers) and not options.allow_older and _is_older(new, current):
+        offered, installed = _both_described(bundle, place, current)
         raise IntegrityError(
-            f"{bundle.path} is older than the installed {current.title}",
+            f"{bundle.path} is older than the installed generation\n"
+            f"  the file has    {offered}\n"
+            f"  the prefix has  {installed}",
             "Pass --allow-older if that is what you want.",
         )
 

@@ -28,6 +28,7 @@ from sdkpack.installer.signed import (
     CheckedSignature,
     SignatureLog,
 )
+from sdkpack.installer.summary import BuildSummary, SummaryChange, changes_between
 from sdkpack.installer.survey import OWN_FOLDER, SIGNERS_NAME
 from sdkpack.tree.manifest import MANIFEST_NAME, Manifest, read_manifest
 from sdkpack.tree.verify import Problem, Verdict, touched_files, verify_tree
@@ -47,6 +48,9 @@ class Outcome:
     removed: list[int] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     left: list[Path] = field(default_factory=list)  # what a prune or an uninstall did not delete
+    description: str = ""  # the title, with what tells this build from others
+    changes: list[SummaryChange] = field(default_factory=list)  # since `previous`
+    removed_descriptions: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ class Status:
     # By generation, pruned ones too: the fingerprint of the key whose signature was checked.
     signers: dict[int, str] = field(default_factory=dict)
     signatures: list[CheckedSignature] = field(default_factory=list)  # the same in full
+    builds: dict[int, BuildSummary] = field(default_factory=dict)
+    descriptions: dict[int, str] = field(default_factory=dict)
 
 
 def edit_warnings(tree: Path, manifest: Manifest) -> list[str]:
@@ -91,7 +97,8 @@ def rollback(
         if not target.has_its_manifest(tree):
             raise IntegrityError(
                 f"generation {target.number} cannot be used: its manifest is lost or changed",
-                f"Install the bundle of {target.title} again, or name another with --to.",
+                f"Install the bundle of {place.description(target)} again, or name another with "
+                "--to.",
             )
         place.warnings += edit_warnings(tree, read_manifest(tree))
         if current and target.origin and current.components != target.components:
@@ -106,6 +113,7 @@ def rollback(
             place.require_writable(place.root)
             place.switch("rollback", target)
         changed = target.number != before
+        earlier = place.generation(before) or target
         return Outcome(
             "rollback",
             changed,
@@ -114,6 +122,8 @@ def rollback(
             target.number,
             before,
             warnings=place.warnings,
+            description=place.description(target),
+            changes=changes_between(place.summary(earlier), place.summary(target)),
         )
 
 
@@ -156,6 +166,7 @@ def prune(prefix: Path | str, keep: int = 1, *, dry_run: bool = False) -> Outcom
                 "Install its bundle again, or roll back; then prune.",
             )
         doomed = [item for item in place.kept if item not in (current, *_earlier(place)[:keep])]
+        descriptions = place.describe([current, *doomed])
         left = []
         if not dry_run:
             place.record.history += (Event("prune", item.number, None) for item in doomed)
@@ -170,15 +181,18 @@ def prune(prefix: Path | str, keep: int = 1, *, dry_run: bool = False) -> Outcom
                 place.folder(item.number) for item in removed if not _is_unfinished(place, item)
             )
             left = _name_remains(place, (*trees, *spare))
+        gone = sorted(g.number for g in doomed if dry_run or not _is_unfinished(place, g))
         return Outcome(
             action="prune",
             changed=bool(doomed),
             prefix=place.root,
             title=current.title,
             generation=current.number,
-            removed=sorted(g.number for g in doomed if dry_run or not _is_unfinished(place, g)),
+            removed=gone,
             warnings=place.warnings,
             left=left,
+            description=descriptions[current.number],
+            removed_descriptions={number: descriptions[number] for number in gone},
         )
 
 
@@ -226,9 +240,9 @@ def uninstall(prefix: Path | str, *, dry_run: bool = False) -> Outcome:
     """
     place = Prefix(prefix)
     place.require_ours()
-    numbers = sorted(item.number for item in place.kept)
+    descriptions = place.describe(place.kept)
     if dry_run:
-        return Outcome("uninstall", True, place.root, removed=numbers, warnings=place.warnings)
+        return _uninstalled(place, descriptions)
     with place.changing():
         made_root = bool(place.record.sdk) and not place.root_keeper.exists()
         place.require_writable(place.root)
@@ -237,9 +251,10 @@ def uninstall(prefix: Path | str, *, dry_run: bool = False) -> Outcome:
             sync_folder(place.root)
         if not _remove_generations(place, place.record.generations):
             place.commit()
-            unfinished = (g.number for g in place.record.generations if _is_unfinished(place, g))
-            numbers = sorted(set(numbers) - set(unfinished))
-            return Outcome("uninstall", True, place.root, removed=numbers, warnings=place.warnings)
+            for item in place.record.generations:
+                if _is_unfinished(place, item):
+                    descriptions.pop(item.number, None)
+            return _uninstalled(place, descriptions)
         _remove_launchers(place)
         remove_unused_origins(place)
         _remove_runtimes(place, runtimes_in(place.own))
@@ -251,9 +266,18 @@ def uninstall(prefix: Path | str, *, dry_run: bool = False) -> Outcome:
         with suppress(OSError):
             os.rmdir(place.root)
     sync_folder(nearest_existing(place.own))
-    left = _name_remains(place, [place.root])
+    return _uninstalled(place, descriptions, _name_remains(place, [place.root]))
+
+
+def _uninstalled(place: Prefix, removed: dict[int, str], left: Iterable[Path] = ()) -> Outcome:
     return Outcome(
-        "uninstall", True, place.root, removed=numbers, warnings=place.warnings, left=left
+        action="uninstall",
+        changed=True,
+        prefix=place.root,
+        removed=sorted(removed),
+        warnings=place.warnings,
+        left=list(left),
+        removed_descriptions=removed,
     )
 
 
@@ -286,6 +310,8 @@ def status(prefix: Path | str) -> Status:
         warnings=place.warnings + log.warnings,
         signers={number: row.signer.fingerprint for number, row in log.by_generation.items()},
         signatures=list(log.by_generation.values()),
+        builds={item.number: place.summary(item) for item in place.record.generations},
+        descriptions=place.describe(place.record.generations),
     )
 
 

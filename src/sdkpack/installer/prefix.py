@@ -45,6 +45,7 @@ from sdkpack.installer.record import (
 from sdkpack.installer.removal import manifest_file, remove_tree
 from sdkpack.installer.signatures import Signer
 from sdkpack.installer.signed import CheckedSignature, SignatureLog, install_time
+from sdkpack.installer.summary import BuildSummary
 from sdkpack.installer.survey import (
     OWN_FOLDER,
     SIGNERS_NAME,
@@ -54,6 +55,7 @@ from sdkpack.installer.survey import (
     signers_of,
     survey,
 )
+from sdkpack.tree.manifest import read_manifest_head
 
 # Running again would meet these again, so they must not stop a change that is otherwise done.
 _LASTING = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.ENOTDIR)
@@ -117,6 +119,21 @@ class Prefix:
 
     def generation(self, number: int | None) -> Generation | None:
         return next((item for item in self.record.generations if item.number == number), None)
+
+    def summary(self, item: Generation) -> BuildSummary:
+        """The record tells most of it, even of a tree that is gone or damaged."""
+        with suppress(SdkpackError):
+            head = read_manifest_head(self.folder(item.number))
+            return BuildSummary.of(head, item.origin or item.manifest, item.build_number)
+        return BuildSummary.from_record(self.record.sdk, item)
+
+    def describe(self, items: Iterable[Generation]) -> dict[int, str]:
+        """By number, each with what tells it from the generations that are kept."""
+        kept = [self.summary(item) for item in self.kept]
+        return {item.number: self.summary(item).among(kept) for item in items}
+
+    def description(self, item: Generation) -> str:
+        return self.describe([item])[item.number]
 
     @property
     def next_number(self) -> int:

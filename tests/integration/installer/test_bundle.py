@@ -339,9 +339,12 @@ def test_volume_sizes_at_the_edges(cli, bundler, made):
     assert "700M" in bundler(*made.arguments, "--split", "tiny", status=2).stderr
 
 
-def test_the_header_has_room_for_the_longest_names():
+@pytest.mark.parametrize("kind", ["bundle", "patch"])
+def test_the_header_has_room_for_the_longest_names(kind):
     numbers = dict.fromkeys(("share", "stream_size", "runtime_size", "index_size"), 10**12)
     hashes = dict.fromkeys(("body_sha256", "runtime_sha256", "index_sha256"), "0" * 64)
     header = VolumeHeader(platform="p" * 48, volume=999, volumes=999, **numbers, **hashes)
     manifest = SimpleNamespace(sdk="s" * 48, version="1" * 48, facts={"chip": "c" * 48})
-    assert parse_header(writer._script(header, 2, "bundle", manifest), "it") == header
+    listing = {"list_start": 10**12, "list_size": 10**9, "list_sha256": "0" * 64}
+    script = writer._script(header, 2, kind, manifest, listing if kind == "patch" else {})
+    assert parse_header(script, "it") == header

@@ -24,6 +24,7 @@ usage: sh FILE --prefix DIR [OPTIONS]
   --require-signer KEY  refuse files unless KEY signed them
   --allow-older         accept an older signed bundle
   --json                print JSON
+  -v, -q                say more, or less
 EOF
 }
 
@@ -37,7 +38,7 @@ fail() {
 }
 
 value() { head -c @header_bytes@ <"$1" | LC_ALL=C sed -n "s/^$2=//p" | head -n 1; }
-body() { tail -c +$((@header_bytes@ + 1)) <"$1" 2>/dev/null; }
+body() { tail -c +$((@header_bytes@ + 1 + ${2-0})) <"$1" 2>/dev/null; }
 hash() { sha256sum | head -c 64; }
 
 # Prints what is wrong with the file $1 as volume $2.
@@ -103,22 +104,29 @@ require_signer() {
   fail 3 "$self has no matching signature by a key in $1${why:+ (${why%%"$nl"*})}. Its .sig file must lie beside it."
 }
 
-runtime() {
-  number=1
-  while [ $(((number - 1) * share)) -lt "$runtime_size" ] && locate "$number"; do
-    body "$file"
-    number=$((number + 1))
-  done | head -c "$runtime_size"
+# Prints $2 bytes of the stream, from the offset $1.
+span() {
+  number=$(($1 / share + 1)) skip=$(($1 % share))
+  while [ $(((number - 1) * share)) -lt $(($1 + $2)) ] && locate "$number"; do
+    body "$file" "$skip"
+    number=$((number + 1)) skip=0
+  done | head -c "$2"
 }
 
-# Names every bad volume, for when there is no runtime to do it.
-diagnose() {
+# Sets $found to what is wrong with each volume; fails if there is anything.
+is_sound() {
   found='' number=1
   while [ "$number" -le "$volumes" ]; do
     if locate "$number"; then text=$(problem "$file" "$number"); else text="$name is missing"; fi
     found=$found${text:+${found:+$nl  }$text} number=$((number + 1))
   done
-  fail 3 "${found:-$self is altered: its runtime fails its hash}. Copy it again.${found:+ Volumes must be readable; --volumes adds a folder.}"
+  [ -z "$found" ]
+}
+
+# Names every bad volume, for when there is no runtime to do it. $1 is what failed its hash.
+diagnose() {
+  is_sound
+  fail 3 "${found:-$self is altered: its $1 fails its hash}. Copy it again.${found:+ Volumes must be readable; --volumes adds a folder.}"
 }
 
 for word; do
@@ -151,18 +159,44 @@ if [ -n "$verify" ] && [ "$volumes$kind" != 1bundle ]; then
   exit 0
 fi
 
-if [ "$kind" = patch ]; then
-  [ -n "$prefix" ] || fail 2 "a patch needs --prefix DIR"
-  case $(tail -n 1 2>/dev/null <"$prefix/bin/sdkctl") in
-  exec*'"$@"') ;;
-  *) fail 3 "wrong base: $prefix has no sound bin/sdkctl. Install or --repair with a bundle first." ;;
-  esac
-  case $prefix in /*) ;; *) prefix=./$prefix ;; esac
-  exec sh "$prefix/bin/sdkctl" install "$self" "$@"
+# Only a patch:
+list='' view=s
+for word; do
+  case $word in --list) list=1 ;; -v | --verbose) view=v ;; esac
+done
+
+# The listing is data: each line starts with the letter of its view.
+if [ -n "$list" ]; then
+  listing() { span "$list_start" "$list_size"; }
+  has_listing() { is_sound && [ "$(listing | hash)" = "$list_sha256" ]; }
+  has_listing || { [ "$volumes" -gt 1 ] && survey && has_listing; } || diagnose listing
+  command -v gzip >/dev/null || fail 1 "--list needs gzip, which is not on PATH"
+  [ -z "$json" ] || { view=j; printf '{\n  "volumes": %s,\n' "$volumes"; }
+  listing | gzip -dc | LC_ALL=C sed -n "s/^$view//p"
+  exit
 fi
 
+[ -n "$prefix" ] || fail 2 "a patch needs --prefix DIR"
+case $(tail -n 1 2>/dev/null <"$prefix/bin/sdkctl") in
+exec*'"$@"') ;;
+*) fail 3 "wrong base: $prefix has no sound bin/sdkctl. Install or --repair with a bundle first." ;;
+esac
+case $prefix in /*) ;; *) prefix=./$prefix ;; esac
+# The sdkctl of 0.1 would refuse these.
+for word; do
+  shift
+  case $word in
+  -[vq] | --verbose | --quiet) case $(sh "$prefix/bin/sdkctl" install --help 2>&1) in *--quiet*) ;; *) continue ;; esac ;;
+  esac
+  set -- "$@" "$word"
+done
+exec sh "$prefix/bin/sdkctl" install "$self" "$@"
+# End.
+
+# Only a bundle:
+runtime() { span 0 "$runtime_size"; }
 has_runtime() { [ "$(runtime | hash)" = "$runtime_sha256" ]; }
-has_runtime || { [ "$volumes" -gt 1 ] && survey && has_runtime; } || diagnose
+has_runtime || { [ "$volumes" -gt 1 ] && survey && has_runtime; } || diagnose runtime
 case $(uname -m) in x86_64) host=linux-64 ;; *) host=linux-$(uname -m) ;; esac
 [ "$host" = "$platform" ] || fail 1 "this is for $platform, but the host is $host. Build with that --platform."
 
@@ -192,3 +226,4 @@ child=$!
 trap 'kill "$child" 2>/dev/null; wait "$child"; exit 130' INT TERM HUP
 wait "$child"
 exit
+# End.

@@ -57,7 +57,7 @@ function Sync-Tree([string]$Root) {
 
 function Install-Tree([string]$Root) {
     $current = Below $Root 'current'
-    if (Test-Tree $current) { return "nothing changed; $current already is $($index.title)" }
+    if (Test-Tree $current) { return "nothing changed; $current already is $($index.description)" }
     $work = Below $Root '.sdkpack-work'
     if ([IO.Directory]::Exists($work)) { [IO.Directory]::Delete($work, $true) }
     [void][IO.Directory]::CreateDirectory($work)
@@ -73,7 +73,7 @@ function Install-Tree([string]$Root) {
         }
         [IO.Directory]::Move($tree, $current)
     } finally { [IO.Directory]::Delete($work, $true) }
-    "$current is now $($index.title). Activate it with its activate.bat or activate.ps1."
+    "$current is now $($index.description). Activate it with its activate.bat or activate.ps1."
 }
 
 if (-not $Prefix -and -not $Verify) { Fail 2 'no prefix is named. Pass -Prefix DIR, or -Verify.' }
@@ -87,7 +87,7 @@ $problems = @(foreach ($part in $index.parts) {
     elseif ((Get-Sha256 $path) -ne $part.sha256) { "$($part.name) is altered or foreign" }
 })
 if ($problems) { Fail 3 "$($problems -join '; '). Copy and extract that volume again." }
-if ($Verify) { "$($index.title): the bundle is sound"; exit 0 }
+if ($Verify) { "$($index.description): the bundle is sound"; exit 0 }
 
 try {
     $root = $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($Prefix)

@@ -1,6 +1,7 @@
 """A patch: the new manifest or its changes, and only the contents that the old tree lacks."""
 
 import itertools
+import json
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -16,7 +17,10 @@ from sdkpack.base.threads import in_parallel
 from sdkpack.installer import deltas
 from sdkpack.installer.bundle import Bundle, BundleIndex
 from sdkpack.installer.cargo import Change, Places
+from sdkpack.installer.extents import TABLE_MEMBER
+from sdkpack.installer.listing import CHANGES_MEMBER, LISTING_MEMBER, BundleListing
 from sdkpack.installer.manifest_edits import EDITS_MEMBER, EXCERPT_MEMBER, ManifestEdits, compare
+from sdkpack.installer.summary import BuildSummary, changes_between
 from sdkpack.installer.unpacking import unpack
 from sdkpack.model import Entry, Manifest
 from sdkpack.model.chunk_index import read_chunk_index
@@ -24,7 +28,7 @@ from sdkpack.model.emitters import Staged
 from sdkpack.stages.emit.bundle.emitter import manifest_piece
 from sdkpack.stages.emit.bundle.packer import Bases, Packer
 from sdkpack.stages.emit.bundle.volumes import Piece, index_rows, write_volumes
-from sdkpack.stages.emit.compressors import ZSTD_LEVELS, Zstd
+from sdkpack.stages.emit.compressors import ZSTD_LEVELS, Zstd, gzip_member
 from sdkpack.tree.manifest import parse_manifest
 
 _COMPRESSION = "small"  # a patch is made once, and carried over the worst links
@@ -63,12 +67,17 @@ def make_patch(
     members = [*papers, *(piece for _, piece in results)]
     if old.chunk_index or packed:
         members += _as_extents(listed, packed, bases, work)
+    listing = _listing(old, new, listed, changed, members)
+    members += [
+        Piece.of(CHANGES_MEMBER, json.dumps([vars(change) for change in listing.changes]).encode()),
+        Piece.of(LISTING_MEMBER, gzip_member(listing.for_script(), level=9)),
+    ]
     index = BundleIndex(
         sdkpack=__version__,
         build_number=new.index.build_number,
         members=index_rows(members),
         base=old.manifest_sha256,
-        base_title=before.title,
+        base_title=listing.base_title,
         changes=changes,
     )
     return write_volumes(
@@ -79,6 +88,26 @@ def make_patch(
         members=members,
         work=work,
         split=split,
+    )
+
+
+def _listing(
+    old: OldBuild, new: Bundle, listed: Manifest, changed: list[Entry], members: list[Piece]
+) -> BundleListing:
+    old_number = old.bundle.index.build_number if old.bundle else None  # a manifest has none
+    before = BuildSummary.of(old.manifest, old.manifest_sha256, old_number)
+    after = BuildSummary.of(new.manifest, new.manifest_sha256, new.index.build_number)
+    carried = {entry.sha256 for entry in changed}
+    return BundleListing(
+        manifest=listed,
+        manifest_sha256=new.manifest_sha256,
+        build_number=new.index.build_number,
+        component_sizes=new.component_sizes,
+        compact=any(piece.name == TABLE_MEMBER for piece in members),
+        base=old.manifest_sha256,
+        base_title=before.among([after]),
+        changed_files=[entry for entry in listed.files if entry.sha256 in carried],
+        changes=changes_between(before, after),
     )
 
 

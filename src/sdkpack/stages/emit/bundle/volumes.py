@@ -16,6 +16,7 @@ from sdkpack.base.text import dump_json
 from sdkpack.base.threads import in_parallel
 from sdkpack.installer.bundle import BundleIndex
 from sdkpack.installer.extents import TABLE_MEMBER
+from sdkpack.installer.listing import LISTING_MEMBER
 from sdkpack.installer.signatures import sign
 from sdkpack.installer.volumes import (
     FORMAT,
@@ -112,7 +113,7 @@ def write_volumes(
             index_size=listed.size,
             index_sha256=listed.sha256,
         )
-        script = _script(header, version, kind, manifest)
+        script = _script(header, version, kind, manifest, _place_of_listing(pieces))
         draft = work / f"volume-{number}.part"
         digest = hashlib.sha256(script)
         with draft.open("xb") as stream:
@@ -147,15 +148,31 @@ def _span(pieces: Sequence[Piece], start: int, size: int) -> Iterator[bytes]:
         start = max(0, start - piece.size)
 
 
-def _script(header: VolumeHeader, version: int, kind: str, manifest: Manifest) -> bytes:
+def _place_of_listing(pieces: Sequence[Piece]) -> dict[str, object]:
+    """So that a patch's script can find it without reading the index."""
+    start = 0
+    for piece in pieces:
+        if piece.name == LISTING_MEMBER:
+            return {"list_start": start, "list_size": piece.size, "list_sha256": piece.sha256}
+        start += piece.size
+    return {}
+
+
+def _script(
+    header: VolumeHeader, version: int, kind: str, manifest: Manifest, listing: dict[str, object]
+) -> bytes:
     # Every value is a number, a hash, or a name that the manifest's rules keep plain.
     values = {"format": version, "kind": kind, "sdk": manifest.sdk, "version": manifest.version}
     values["release"] = __version__
     values["chip"] = re.sub(r"[^\w-]", "", manifest.facts.get("chip", ""))
-    variables = "\n".join(f"{name}={value}" for name, value in (values | vars(header)).items())
+    values |= vars(header) | listing
+    variables = "\n".join(f"{name}={value}" for name, value in values.items())
     # read_text turns the CRLF of a Windows checkout into LF.
     template = Path(__file__).with_name("bundle.sh").read_text(encoding="ascii")
-    script_only = re.sub(r"(?m)^ *# .*\n|^ +(?! |--)", "", template)  # room in the header is short
+    # Room in the header is short, so comments, indentation and the other kind's parts go.
+    other = "bundle" if kind == "patch" else "patch"
+    own_parts = re.sub(rf"(?ms)^# Only a {other}:$.*?^# End\.$\n", "", template)
+    script_only = re.sub(r"(?m)^ *# .*\n|^ +(?! |--)", "", own_parts)
     text = script_only.replace("@variables@", variables).replace(
         "@header_bytes@", str(HEADER_BYTES)
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sdkpack.base.streams import hash_chunks, read_chunks
 from sdkpack.base.text import dump_json
+from sdkpack.installer.summary import BuildSummary
 from sdkpack.installer.volumes import MAX_VOLUMES
 from sdkpack.installer.windows_bundle import FORMAT, INDEX_NAME
 from sdkpack.model import Job, Manifest, Staged, UsageError, stage_file
@@ -35,13 +36,15 @@ def make_windows_bundle(job: Job, manifest: Manifest, tree: Staged) -> list[Stag
             sha256 = hash_chunks(read_chunks(stream, share))
             name = "tree.zip" if count == 1 else f"tree.zip.{number:03}"
             parts.append({"name": name, "size": stream.tell() - start, "sha256": sha256})
+    sha256_of_manifest = hashlib.sha256(manifest.to_bytes()).hexdigest()
     papers[INDEX_NAME] = dump_json(
         {
             "format": FORMAT,
             "title": manifest.title,
+            "description": str(BuildSummary.of(manifest, sha256_of_manifest, lock.build_number)),
             "sdk": lock.sdk,
             "top": f"{lock.sdk}-{lock.version}",
-            "manifest_sha256": hashlib.sha256(manifest.to_bytes()).hexdigest(),
+            "manifest_sha256": sha256_of_manifest,
             "parts": parts,
         }
         | ({"lacks": lacks} if lacks else {})
