@@ -1,15 +1,18 @@
 """Recipes: what sdkpack decides about an SDK. One file each, `recipes/SDK.toml`."""
 
+from functools import cache
 from typing import Literal, get_args
 
 import msgspec
 
+from sdkpack.base.errors import some
 from sdkpack.base.records import check_regex
-from sdkpack.model.documents import Name, StoredValue, Version
-from sdkpack.model.layout import BASE, Farm, Layout
+from sdkpack.model.documents import Name, StoredValue, Version, read_toml
+from sdkpack.model.layout import BASE, Farm, Layout, Text
 from sdkpack.model.repack import Repack
 from sdkpack.model.rules import Conditional, Rule
-from sdkpack.tree.manifest import Environment
+from sdkpack.shipped import shipped_folder
+from sdkpack.tree.manifest import LICENSE_FOLDER, Environment
 from sdkpack.tree.node_rules import NodeRules
 
 FORMAT = 1
@@ -90,9 +93,29 @@ class ComponentRecipe(Conditional, frozen=True, kw_only=True):
     pkgconfig: tuple[str, ...] = ()
     companion: Companion | None = None
     license: str | None = None
+    license_texts: tuple[str, ...] = ()  # standard ones that the vendor names but leaves out
     constrains: tuple[str, ...] = ()  # conda match specs
     layout: Layout | None = None  # added to the recipe's
     elsewhere: str = ""  # what to do on a platform that does not have it
+
+
+def _with_license_texts(name: str, component: ComponentRecipe) -> ComponentRecipe:
+    """They become texts of its layout, so that a lock holds all that its tree is made from."""
+    texts = tuple(
+        Text(f"{LICENSE_FOLDER}/{name}/{license}.txt", _standard_text(license), name)
+        for license in component.license_texts
+    )
+    layout = component.layout or Layout()
+    layout = msgspec.structs.replace(layout, texts=layout.texts + texts)
+    return msgspec.structs.replace(component, layout=layout, license_texts=())
+
+
+@cache
+def _standard_text(license: str) -> str:
+    paths = {path.stem: path for path in (shipped_folder("recipes") / "licenses").glob("*.toml")}
+    if license not in paths:
+        raise ValueError(f"`license_texts` has {license}, but may have only {some(sorted(paths))}")
+    return str(read_toml(paths[license])["text"])
 
 
 class PartRule(Rule, frozen=True):
@@ -202,6 +225,8 @@ class Recipe(StoredValue, frozen=True):
             for need in (*component.needs, *component.development_needs, *component.needs_one_of):
                 if need not in self.components:
                     raise ValueError(f"`components.{name}` needs the unknown component {need}")
+            if component.license_texts:
+                self.components[name] = _with_license_texts(name, component)
         lists = {f"sources.{name}.rules": source.rules for name, source in self.sources.items()}
         for field, rules in (lists | {"parts": self.parts}).items():
             for index, rule in enumerate(rules):
