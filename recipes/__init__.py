@@ -1,1 +1,1 @@
-"""Recipes; docs/formats.md describes them."""
+"""Recipes; docs/recipes.md describes them."""

@@ -13,7 +13,7 @@ from sdkpack.stages.layout.elf import Elf, ElfProbe
 from sdkpack.stages.layout.windows_names import WindowsNames, problem_with, windows_mode
 from sdkpack.tree.manifest import MANIFEST_NAME
 
-RECIPE_HINT = "The input is not laid out as the recipe expects; see docs/formats.md to adapt it."
+RECIPE_HINT = "The input is not laid out as the recipe expects; see docs/recipes.md to adapt it."
 
 
 class _Sinks(Sink):
