@@ -92,7 +92,7 @@ def _variables() -> list[tuple[str, dict[str, object]]]:
         value: object = text
         if name in ("mirror", "mirrors"):
             name = "mirrors"
-            value = re.split(r"[\s,]+(?=https?://|debian=)", text)
+            value = re.split(rf"(?i)[\s,]+(?=https?://|(?:{'|'.join(_NAMED_MIRRORS)})=)", text)
         elif name in ("meta", "recipes"):
             value = [folder for folder in text.split(os.pathsep) if folder]
         elif name == "offline":

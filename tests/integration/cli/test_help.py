@@ -1,6 +1,7 @@
 """What a newcomer sees first: help, short answers, and suggestions."""
 
 import io
+import os
 import shlex
 import sys
 from argparse import Namespace
@@ -13,6 +14,7 @@ from sdkpack.cli import common
 from sdkpack.cli.commands import COMMANDS
 from sdkpack.cli.main import _with_command_first
 from sdkpack.cli.parser import make_parser
+from sdkpack.settings import load_settings
 
 
 def help_of(capsys, *arguments):
@@ -148,3 +150,8 @@ def test_a_slow_start_gives_no_estimate(monkeypatch):
             clock.return_value = seconds
             advance(size)
             assert ("<" in str(reporter._bar)) == has_estimate
+
+
+def test_the_mirrors_in_a_variable_are_told_apart(monkeypatch):
+    monkeypatch.setenv("SDKPACK_MIRROR", "debian=http://a.example index=/wheels https://b=/drop")
+    assert [old for old, _ in load_settings(os.devnull).mirrors] == ["debian", "index", "https://b"]
