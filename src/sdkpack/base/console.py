@@ -118,6 +118,17 @@ def say_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
         say(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def say_first_rows(
+    rows: Iterable[Sequence[object]], verbose: bool, indent: str = "", limit: int = 30
+) -> None:
+    """A table that fits a screen, unless `verbose`."""
+    every = list(rows)
+    shown = every if verbose or len(every) <= limit else every[: limit - 1]
+    say_table(shown, indent)
+    if len(shown) < len(every):
+        say(f"{indent}and {len(every) - len(shown)} more, which -v shows")
+
+
 def say_wrapped(text: str, opening: str = "") -> None:
     """Later lines are indented to the end of `opening`. No word is broken."""
     say(

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from sdkpack import api
-from sdkpack.base.console import say, say_json, say_table, say_verbatim
+from sdkpack.base.console import say, say_first_rows, say_json, say_verbatim
 from sdkpack.base.files import human_size
 from sdkpack.cli.common import ConsoleReporter, settings_of
 
@@ -17,12 +17,18 @@ def import_command(options: Namespace) -> int:
     if options.json:
         say_json({"cache": settings.cache, "files": files})
     else:
-        say_table((file.state, file.path, file.filename or "matches no pin") for file in files)
+        known_first = sorted(files, key=lambda file: not file.filename)
+        rows = ((file.state, file.path, file.filename or "matches no pin") for file in known_first)
+        say_first_rows(rows, options.verbose)
     return 0
 
 
-def _say_entries(entries: Sequence[api.CacheEntry]) -> None:
-    say_table((e.sha256[:12], human_size(e.size), e.filename or "(in no table)") for e in entries)
+def _say_entries(entries: Sequence[api.CacheEntry], options: Namespace) -> None:
+    largest_first = sorted(entries, key=lambda entry: -entry.size)
+    rows = (
+        (e.sha256[:12], human_size(e.size), e.filename or "(in no table)") for e in largest_first
+    )
+    say_first_rows(rows, options.verbose, "  ")
 
 
 def cache_command(options: Namespace) -> int:
@@ -43,9 +49,9 @@ def _list(settings: api.Settings, options: Namespace) -> int:
     if options.json:
         say_json({"cache": settings.cache, "files": entries})
     else:
-        _say_entries(entries)
         total = human_size(sum(entry.size for entry in entries))
         say(f"{settings.cache}: {len(entries)} files, {total}")
+        _say_entries(entries, options)
     return 0
 
 
@@ -54,9 +60,9 @@ def _verify(settings: api.Settings, options: Namespace) -> int:
     if options.json:
         say_json({"cache": settings.cache, "damaged": damaged})
     else:
-        _say_entries(damaged)
         advice = "; fetch or import them again" if damaged else ""
         say(f"{settings.cache}: {len(damaged)} damaged files{advice}")
+        _say_entries(damaged, options)
     return api.IntegrityError.exit_status if damaged else 0
 
 
@@ -71,7 +77,7 @@ def _prune(settings: api.Settings, options: Namespace) -> int:
     if options.json:
         say_json({"cache": settings.cache, **vars(pruned)})
     else:
-        _say_entries(pruned.removed)
         verb = "would free" if options.dry_run else "freed"
         say(f"{settings.cache}: {verb} {human_size(pruned.freed)}")
+        _say_entries(pruned.removed, options)
     return 0

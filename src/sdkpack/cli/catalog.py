@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from sdkpack import api
-from sdkpack.base.console import say, say_json, say_table
-from sdkpack.cli.common import ConsoleReporter, settings_of
+from sdkpack.base.console import say, say_fields, say_first_rows, say_json, say_table
+from sdkpack.cli.common import ConsoleReporter, settings_of, shown_path
 
 
 def catalog_command(options: Namespace) -> int:
@@ -23,7 +23,11 @@ def catalog_command(options: Namespace) -> int:
         say_json(vars(done) | {"dry_run": options.dry_run})
     elif done.diff:
         counts = f"{len(done.added)} files added, {len(done.repinned)} pinned anew"
-        say(f"{done.diff}{'Would write' if options.dry_run else 'Wrote'} {done.table}: {counts}")
+        say(f"{'Would write' if options.dry_run else 'Wrote'} {shown_path(done.table)}: {counts}")
+        if options.verbose or options.dry_run:
+            say(done.diff.rstrip("\n"))
+        else:
+            say_first_rows(([name] for name in (*done.added, *done.repinned)), False, "  ")
     else:
         say(f"nothing changed; the tables have all this of {done.product} {done.version}")
     return 0
@@ -34,6 +38,13 @@ def plugins_command(options: Namespace) -> int:
     if options.json:
         say_json({"plugins": plugins})
     else:
-        rows = ((p.group, p.name, p.package, p.problem or "ok") for p in plugins)
-        say_table([("GROUP", "NAME", "FROM", "STATE"), *rows])
+        own = [p for p in plugins if p.package.split()[0] == "sdkpack" and not p.problem]
+        others = plugins if options.verbose else [p for p in plugins if p not in own]
+        rows = [(p.group, p.name, p.package, p.problem or "ok") for p in others]
+        if rows:
+            say_table([("GROUP", "NAME", "FROM", "STATE"), *rows])
+        if not options.verbose:
+            say("Built in:")
+            groups = dict.fromkeys(p.group for p in own)
+            say_fields((g, ", ".join(p.name for p in own if p.group == g)) for g in groups)
     return 1 if any(plugin.clashes for plugin in plugins) else 0

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections import defaultdict
 
 from sdkpack import api
-from sdkpack.base.console import say, say_json, say_table
+from sdkpack.base.console import say, say_first_rows, say_json, say_table
 from sdkpack.base.files import human_size
 from sdkpack.base.text import printable
 from sdkpack.cli.common import settings_of
@@ -33,16 +33,18 @@ def inspect_command(options: Namespace) -> int:
     if options.files:
         say_table((m.kind, m.size, _printable(m.path)) for m in found.members)
     else:
-        _say_folders(found)
+        _say_folders(found, options.verbose)
     _say_rehearsal(found, options.files)
     return 0
 
 
-def _say_folders(found: api.Inspection) -> None:
+def _say_folders(found: api.Inspection, verbose: bool) -> None:
     sizes = defaultdict(list)
     for member in found.members:
         sizes["/".join(member.path.split("/")[:2])].append(member.size)
-    say_table((_printable(name), len(s), human_size(sum(s))) for name, s in sorted(sizes.items()))
+    largest_first = sorted(sizes.items(), key=lambda item: -sum(item[1]))
+    rows = ((_printable(name), len(own), human_size(sum(own))) for name, own in largest_first)
+    say_first_rows(rows, verbose, limit=16)
 
 
 def _say_rehearsal(found: api.Inspection, every_name: bool) -> None:
