@@ -10,6 +10,7 @@ subclasses of `SdkpackError`, or `OSError`.
 """
 
 from sdkpack.api.artifacts import diff, inspect, verify
+from sdkpack.api.audits import AuditReport, BuildAudit, JudgedAdvisory, JudgedWaiver, audit
 from sdkpack.api.builds import build, fetch, plan
 from sdkpack.api.cache import (
     CacheEntry,
@@ -22,7 +23,7 @@ from sdkpack.api.cache import (
 from sdkpack.api.catalog import add_to_catalog, releases, show
 from sdkpack.api.companions import companion, companion_names, releases_named
 from sdkpack.api.containers import build_in_container, try_in_containers
-from sdkpack.api.differences import compare
+from sdkpack.api.differences import compare, measure_patch
 from sdkpack.api.nodes import doctor, save_host_facts
 from sdkpack.api.uploads import Published, publish
 from sdkpack.artifacts.differences import Difference
@@ -58,7 +59,9 @@ from sdkpack.tree.verify import Problem, Verdict
 
 __all__ = [
     "Artifact",
+    "AuditReport",
     "Build",
+    "BuildAudit",
     "CacheEntry",
     "Catalogued",
     "CompanionSummary",
@@ -72,6 +75,8 @@ __all__ = [
     "Imported",
     "Inspection",
     "IntegrityError",
+    "JudgedAdvisory",
+    "JudgedWaiver",
     "Lock",
     "Outcome",
     "Plan",
@@ -91,6 +96,7 @@ __all__ = [
     "Verdict",
     "activation_script",
     "add_to_catalog",
+    "audit",
     "bench",
     "build",
     "build_in_container",
@@ -111,6 +117,7 @@ __all__ = [
     "install",
     "installed_plugins",
     "load_settings",
+    "measure_patch",
     "plan",
     "prune",
     "prune_cache",

@@ -19,22 +19,21 @@ from sdkpack.tree.manifest import MAX_MANIFEST_BYTES, parse_manifest
 MAX_MEASURED_BYTES = 2_000_000_000  # of new contents; making such a patch takes up to a minute
 
 
-def compare(
-    old: Path | str,
-    new: Path | str,
-    settings: Settings | None = None,
-    reporter: Reporter | None = None,
-) -> Difference:
-    """What differs between two locks, manifests, bundles, tarballs, prefixes or generations.
+def compare(old: Path | str, new: Path | str) -> Difference:
+    """What differs between two locks, manifests, bundles, tarballs, prefixes or generations."""
+    return difference_between(_inventory(Path(old)), _inventory(Path(new)))
 
-    If `new` is a bundle, the patch from `old` is made in the cache, to measure it.
-    """
-    found = difference_between(_inventory(Path(old)), _inventory(Path(new)))
-    can_be_made = found.new.kind == "bundle" and not Path(old).is_fifo()
+
+def measure_patch(
+    found: Difference, settings: Settings | None = None, reporter: Reporter | None = None
+) -> Difference:
+    """`found` with its patch's true size, if that can be made. It is made in the cache."""
+    old, new = found.old.path, found.new.path
+    can_be_made = found.new.kind == "bundle" and not old.is_fifo()
     if can_be_made and found.patch and found.patch.size <= MAX_MEASURED_BYTES:
         site = Site(settings, reporter)
         with suppress(UsageError), workspace(site.cache.scratch) as work:
-            site.reporter.note("Measuring the patch")
+            site.reporter.note("Measuring the patch; this can take a minute")
             size = sum(item.size for item in diff(old, new, work / "patch.sh"))
             return dataclasses.replace(found, patch=PatchSize(size, measured=True))
     return found
@@ -46,5 +45,5 @@ def _inventory(path: Path) -> Inventory:
         if "blobs" in parse_json(content, FORMAT, path):
             return inventory_of_lock(parse_lock(content, path), path)
         return inventory_of_manifest(parse_manifest(content, path), path, "manifest")
-    with open_artifact(path) as artifact:
+    with open_artifact(path, quick=True) as artifact:
         return artifact.inventory()

@@ -1,5 +1,6 @@
 """`diff`."""
 
+import sys
 from argparse import Namespace
 
 from sdkpack import api
@@ -16,13 +17,21 @@ def diff_command(options: Namespace) -> int:
 def _compare(options: Namespace) -> int:
     if options.split or options.sign:
         raise api.UsageError("--split and --sign apply to a patch", "Name its file with -o.")
-    found = api.compare(options.old, options.new, settings_of(options), ConsoleReporter(options))
+    settings = settings_of(options)
+    found = api.compare(options.old, options.new)
+    if not options.json:
+        for label, side in (("Old", found.old), ("New", found.new)):
+            say(f"{label}: {side.kind} of {side.title}")
+        say_difference(found, options.verbose)
+        sys.stdout.flush()  # all but the patch is known at once
+    found = api.measure_patch(found, settings, ConsoleReporter(options))
     if options.json:
         say_json(found)
-        return 0
-    for label, side in (("Old", found.old), ("New", found.new)):
-        say(f"{label}: {side.kind} of {side.title}")
-    say_difference(found, options.verbose)
+    elif found.patch and found.patch.measured:
+        say(f"The patch has {human_size(found.patch.size)}. Add -o FILE to write it.")
+    elif found.patch:
+        size = human_size(found.patch.size)
+        say(f"A patch would carry {size} of new contents, before compression and deltas.")
     return 0
 
 

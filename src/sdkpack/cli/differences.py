@@ -38,7 +38,6 @@ def say_difference(found: Difference, verbose: bool) -> None:
         *_listed("inputs", _inputs(found, verbose), verbose),
         *_sizes(found),
         *_files(found, verbose),
-        ("patch", _patch(found)),
     ]
     say_fields((label, printable(text)) for label, text in fields)
 
@@ -162,12 +161,3 @@ def _files(found: Difference, verbose: bool) -> Iterator[Field]:
         if verbose:
             for mark, paths in (("~", files.changed), ("+", files.added), ("-", files.removed)):
                 yield from (("", mark + path) for path in paths)
-
-
-def _patch(found: Difference) -> str:
-    if found.patch is None:
-        return ""
-    size = human_size(found.patch.size)
-    return (
-        size if found.patch.measured else f"{size} of new contents, before compression and deltas"
-    )

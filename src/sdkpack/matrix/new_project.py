@@ -38,7 +38,8 @@ _EXAMPLES = {
     "format": ('["conda", "bundle"]', "what a build writes to dist/"),
 }
 _CLOSING = """
-# An advisory that `sdkpack audit --fail-on` lets pass:
+# To let an advisory pass `sdkpack audit --fail-on`, name it and say why. An SDK that the
+# table has no advisories for fails too, until it is waived as "no-data-SDK".
 # [[waivers]]
 # id = "CVE-..."
 # reason = "why it does not matter here"
