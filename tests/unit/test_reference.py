@@ -13,6 +13,7 @@ import msgspec
 import pytest
 from support.programs import REPOSITORY
 
+from sdkpack.audit.tables import AdvisoryTable
 from sdkpack.catalog.frameworks import FrameworkTable
 from sdkpack.catalog.recipes import Recipe, RepackRecipe
 from sdkpack.catalog.tables import Table
@@ -22,6 +23,7 @@ from sdkpack.model.lock import Lock
 from sdkpack.model.repack import Repack
 from sdkpack.model.rules import Conditional, Rule
 from sdkpack.node.host_rules import HostRules
+from sdkpack.settings import _SettingsLayer
 from sdkpack.tree.manifest import Manifest
 
 DOCS = REPOSITORY / "docs"
@@ -41,6 +43,8 @@ PLACES = {
     Conditional: "recipes.md#conditions",
     Repack: "recipes.md#repack-outputs",
     Rule: "recipes.md#rules",
+    _SettingsLayer: "settings.md#keys",
+    AdvisoryTable: "audit.md#the-table",
 }
 
 
