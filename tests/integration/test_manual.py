@@ -77,6 +77,42 @@ def cudnn_of(cli, *options):
     return re.search(r"\d+(\.\d+){3}", name)[0]
 
 
+def test_a_teams_month(walk, cli, new_server, tmp_path):
+    walk.pin_cuda("12.8.1", cudnn_of(cli, "--sdk", "cu128"))
+    (new_cudnn,) = re.findall(r"--sdk cudnn-(\S+)", commands("team"))
+    index = Index(new_server(), tmp_path / "index")
+    files = {
+        "include/cudnn.h": b"// newer\n",
+        "lib/libcudnn.so.9": standins.library("libcudnn.so.9"),
+    }
+    wheel = {f"cudnn/{name}": content for name, content in files.items()}
+    standins.make_wheel(index.folder, "nvidia-cudnn-cu12", new_cudnn, wheel)
+    only_index(cli, index.url)
+    variables = {k: v or "" for k, v in cli.env.items() if k.startswith(("PIP_", "UV_"))}
+    for role in ("AUTHOR", "COMMITTER"):
+        variables |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@localhost"}
+    project, prefix, channel = (
+        tmp_path / "toolkits",
+        tmp_path / "the prefix",
+        tmp_path / "a channel",
+    )
+    # The tables of the stand-ins come before the project's own.
+    variables["SDKPACK_META"] = f"{tmp_path}/meta:{project}/tables"
+    (project / "tables").mkdir(parents=True)
+
+    said = walk("team", CHANNEL=str(channel), PREFIX=str(prefix), **variables)
+
+    assert said.count(f"  cudnn     9.10.2.21 -> {new_cudnn}\n") == 2  # by the update and by diff
+    assert "Passed --fail-on high" in said and "CVE-2025-23247" in said
+    assert "2 uploaded" in said and len(list(channel.glob("*/sdkpack-cudnn-*"))) == 2
+    assert (project / "dist/papers/report.html").exists()
+    headers = (prefix / f"{name}/include/cudnn.h" for name in ("generations/2", "current"))
+    assert [path.read_text() for path in headers] == ["// newer\n", "// cudnn\n"]
+    assert run("git", "status", "--short", cwd=project).stdout == ""
+    changed = run("git", "show", "--name-only", "--format=", "HEAD~", cwd=project).stdout
+    assert changed.split() == ["locks/toolkit-linux-64.json", f"tables/cudnn/{new_cudnn}.toml"]
+
+
 def test_a_bank_with_a_data_diode(walk, cli, tmp_path):
     walk.pin_cuda("11.8.0", *(cudnn_of(cli, "--sdk", "cu118", f"--with=cudnn={n}") for n in "89"))
     said = walk("data-diode", INBOX=f"{tmp_path}/in box", PREFIX=f"{tmp_path}/the prefix")
