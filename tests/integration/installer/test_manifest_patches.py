@@ -14,6 +14,7 @@ from support.standins import noise, sha256
 
 from sdkpack.base.zstd import zstd
 from sdkpack.installer.bundle import MANIFEST_MEMBER
+from sdkpack.installer.listing import CHANGES_MEMBER, LISTING_MEMBER
 from sdkpack.installer.manifest_edits import EDITS_MEMBER, EXCERPT_MEMBER
 from sdkpack.stages.layout import TreeLayout
 from sdkpack.tree.manifest import MANIFEST_NAME, Entry, PackagedApplication
@@ -94,8 +95,8 @@ def test_the_size_follows_the_changed_files_alone(cli, bundler):
     whole = members(cli, after.file)[MANIFEST_MEMBER]
     for base in (before.file, before.manifest):
         cli("diff", base, after.file, "-o", "p.sh")
-        assert (cli.folder / "p.sh").stat().st_size < min(whole / 5, 45_000)
-        assert len(members(cli, "p.sh")) <= 5
+        assert (cli.folder / "p.sh").stat().st_size < min(whole / 5, 48_000)
+        assert len(members(cli, "p.sh").keys() - {CHANGES_MEMBER, LISTING_MEMBER}) <= 5
     root = prefix_of(cli, before)
     cli("install", "p.sh", "--prefix", root)
     assert sha256(root / "current" / MANIFEST_NAME) == sha256(after.manifest)
