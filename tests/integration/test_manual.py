@@ -175,14 +175,15 @@ def test_a_pytorch_job_behind_a_gap(walk, new_server, cli, tmp_path):
 
 
 def test_a_windows_ci(walk, tmp_path, monkeypatch):
-    installer = windows.make_exe(walk.drop / "cuda.exe", windows.installer())
-    walk.pin("cuda/11.8.0", installer, platform="win-64")
+    installer = windows.make_exe(walk.drop / "cuda.exe", windows.installer("13.0"))
+    walk.pin("cuda/13.0.0", installer, platform="win-64")
     walk("windows-ci", STORE=f"{tmp_path}/store")
     monkeypatch.setenv("STORE", f"{tmp_path}/store")
     script = "$ErrorActionPreference = 'Stop'\n" + commands("windows-ci", "powershell")
     (tmp_path / "job.ps1").write_text(script)
-    said = windows.powershell("job.ps1", cwd=tmp_path).stdout
-    assert said.splitlines()[-1] == f"{tmp_path}/cuda/current"
+    for outcome in ("is now cuda 13.0.0", "nothing changed"):  # a runner may keep its folder
+        said = windows.powershell("job.ps1", cwd=tmp_path).stdout
+        assert outcome in said and said.splitlines()[-1] == f"{tmp_path}/cuda/current"
 
 
 def test_an_ascend_cluster(walk, tmp_path):
