@@ -86,18 +86,6 @@ class File(StoredValue, frozen=True):
 _BLOB_FIELDS = set(File.__struct_fields__) & set(Blob.__struct_fields__)
 
 
-class _CompetingFile(File, frozen=True, kw_only=True):
-    """A companion's file as one source sees it, in a table that prefers some of its files."""
-
-    seen_from: str
-    preferences: tuple[File, ...]
-
-    def fits(self, version: str, line: str) -> bool:
-        sources = [file.source for file in self.preferences if file.fits(version, line)]
-        chosen = sources[-1] if sources and self.seen_from not in sources else self.seen_from
-        return self.source == chosen and File.fits(self, version, line)
-
-
 class ManifestPin(StoredValue, frozen=True):
     """The vendor's list of this release's archives, for `sdkpack catalog` to fetch."""
 
@@ -133,10 +121,4 @@ class Table(StoredValue, frozen=True):
         return Table(FORMAT, tuple(files.values()), companions, facts, *single)
 
     def find(self, source: str, platform: str) -> list[File]:
-        """With a preferred file, those of every source; `fits` then chooses among them."""
-        files = [file for file in self.files if file.platform == platform]
-        preferences = tuple(file for file in files if file.preferred)
-        if not preferences:
-            return [file for file in files if file.source == source]
-        rows = map(msgspec.structs.asdict, files)
-        return [_CompetingFile(**row, seen_from=source, preferences=preferences) for row in rows]
+        return [file for file in self.files if file.key[:2] == (source, platform)]

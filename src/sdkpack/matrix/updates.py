@@ -70,7 +70,7 @@ class Relocking:
             request,
             # An entry that names no platform stays with its first, whoever locks it next.
             platform=request.platform or self.previous.platform,
-            preferred=Preferences(
+            preferences=Preferences(
                 packages=held,
                 newest=self.moving,
                 any_source=words(request.source) == [Request.source],
@@ -82,8 +82,8 @@ class Relocking:
         versions = versions_in(self.previous)
         if self.previous.sdk in self.moving:
             del versions[self.previous.sdk]
-        preferred = dataclasses.replace(request.preferred, versions=versions)
-        return dataclasses.replace(request, preferred=preferred, python=self._python(request))
+        preferences = dataclasses.replace(request.preferences, versions=versions)
+        return dataclasses.replace(request, preferences=preferences, python=self._python(request))
 
     def _python(self, request: Request) -> str | None:
         """An update moves it only within its minor version, for which the wheels were chosen."""

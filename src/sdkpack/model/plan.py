@@ -58,7 +58,7 @@ class Request:
     app: Path | str | None = None
     python: str | None = None
     glibc: str | None = None
-    preferred: Preferences = Preferences()  # how `lock` holds versions or moves them on
+    preferences: Preferences = Preferences()  # how `lock` holds versions or moves them on
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def candidates_of(
     by_name = sorted(given.pins_by_name(platform), key=lambda pin: is_prerelease(pin.version))
     pins = [*named_pins, *by_name]
     releases = _narrowed(releases, pins, request, site)
-    locked = request.preferred.versions.get(releases[0].recipe.name)
+    locked = request.preferences.versions.get(releases[0].recipe.name)
     releases = [release for release in releases if release.version == locked] or releases
     release = releases[0]
     if release.old_name and release.old_name.warning:

@@ -89,7 +89,7 @@ class ApplicationChoice:
         if request.installers and source == "auto":
             source = INSTALLER_SOURCE
         if found := nearest_candidates(self._site.catalog, needs, self._platform, source, compiles):
-            locked = request.preferred.versions.get(needs.sdk, "")
+            locked = request.preferences.versions.get(needs.sdk, "")
             if minor_version(locked) == minor_version(found[0].release.version):
                 found.sort(key=lambda candidate: candidate.release.version != locked)
             return found

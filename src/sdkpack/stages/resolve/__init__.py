@@ -42,7 +42,7 @@ def resolve(
     requested = requested_components(request, release)
     chip = chip_named(request.chip, release)
     available = availability_of(
-        catalog, release, platform, source, requested.named, chip, preferred=request.preferred
+        catalog, release, platform, source, requested.named, chip, preferences=request.preferences
     )
     chosen, lacks = select(available, requested)
     return lock_of(catalog, available, chosen, lacks, requested, request)

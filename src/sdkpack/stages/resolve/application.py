@@ -136,7 +136,7 @@ def _availability(
         requested.named,
         chip_named(request.chip, release),
         requested.oldest,
-        request.preferred,
+        request.preferences,
     )
     components = {}
     for name, component in available.components.items():

@@ -80,7 +80,7 @@ def availability_of(
     requested: Mapping[str, str] | None = None,
     chip: str | None = None,
     oldest: Mapping[str, str] | None = None,
-    preferred: Preferences | None = None,
+    preferences: Preferences | None = None,
 ) -> Availability:
     """`requested` maps each named component to the start of a version, if the user gave one.
 
@@ -111,7 +111,7 @@ def availability_of(
         components = package_components(files, components, suffixes)
     inputs = list(dict.fromkeys(file.input for file in every_file))
     matcher = CompanionMatcher(
-        catalog, release, platform, source, oldest or {}, preferred or Preferences()
+        catalog, release, platform, source, oldest or {}, preferences or Preferences()
     )
     for name, component in components.items():
         unasked = component.on_request and requested is not None and name not in requested

@@ -24,7 +24,7 @@ class CompanionMatcher:
     platform: str
     source: str
     oldest: Mapping[str, str] = field(default_factory=dict)  # by companion
-    preferred: Preferences = field(default_factory=Preferences)
+    preferences: Preferences = field(default_factory=Preferences)
 
     def choose(
         self, name: str, companion: Companion, wanted: str | None
@@ -45,14 +45,14 @@ class CompanionMatcher:
             )
         if found and not wanted:  # another major version must be asked for
             versions = [v for v in versions if version_key(v)[0] == version_key(found[0])[0]]
-        anywhere = wanted is not None or self.preferred.any_source
+        anywhere = wanted is not None or self.preferences.any_source
         return self._as_preferred(name, companion, versions, anywhere) or found
 
     def _as_preferred(
         self, name: str, companion: Companion, allowed: Sequence[str], anywhere: bool
     ) -> tuple[str, list[File]] | None:
-        locked = self.preferred.versions.get(name, "")
-        if name in self.preferred.newest:
+        locked = self.preferences.versions.get(name, "")
+        if name in self.preferences.newest:
             for version in sorted(allowed, key=release_key, reverse=True):
                 found = self._from_sources(companion, [version], anywhere)
                 if found and (version == locked or all(file.unattended for file in found[1])):
@@ -133,10 +133,13 @@ class CompanionMatcher:
             return []
         table = self.catalog.table(companion.table, version)
         line = expand(companion.variant, version_variables(release.version))
+        offered = (file for file in table.files if file.platform == self.platform)
+        fitting = [file for file in offered if file.fits(release.version, line)]
+        if chosen := [file.source for file in fitting if file.preferred]:  # by the site
+            sources = [source for source in sources if source in chosen] or chosen[-1:]
         found = []
         for source in sources:
-            offered = table.find(source, self.platform)
-            if files := [file for file in offered if file.fits(release.version, line)]:
+            if files := [file for file in fitting if file.source == source]:
                 found.append(files)
         return min(found, key=lambda files: not all(f.unattended for f in files), default=[])
 
