@@ -5,7 +5,7 @@ import argparse
 PREFIX_COMMANDS = {
     "install": "install a bundle, or apply a patch",
     "rollback": "go back to an earlier generation",
-    "status": "a prefix's generations and history",
+    "status": "show a prefix's generations and history",
     "prune": "remove old generations",
     "trust": "require a signer for what is installed",
     "uninstall": "remove what sdkpack put into a prefix",

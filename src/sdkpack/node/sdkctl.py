@@ -15,14 +15,22 @@ from sdkpack.node.options import NODE_COMMANDS, add_node_arguments
 from sdkpack.tree.options import add_tree_arguments
 
 _VERIFY_COMMAND = {"verify": "name each changed, missing or extra file"}
-_TREE_COMMANDS = {"explain": "where a file came from"}
+_TREE_COMMANDS = {"explain": "say where a file came from"}
 _ACTIVATION_COMMANDS = {
-    "env": "print the activation, as shell code",
-    "run": "run one command activated",
+    "env": "print the shell code that activates the toolkit",
+    "run": "run one command with the toolkit activated",
 }
 _COMMANDS = (
-    PREFIX_COMMANDS | _VERIFY_COMMAND | _TREE_COMMANDS | _ACTIVATION_COMMANDS | NODE_COMMANDS
+    _ACTIVATION_COMMANDS | PREFIX_COMMANDS | _VERIFY_COMMAND | _TREE_COMMANDS | NODE_COMMANDS
 )
+_OPENING = """\
+sdkctl looks after the prefix that it lies in.
+
+  eval "$(sdkctl env)"        use the toolkit in this shell
+  sdkctl install update.sh    upgrade, from a bundle or a patch
+  sdkctl rollback             undo that
+
+"""
 
 
 def load(arguments: list[str]) -> Callable[[], int]:
@@ -66,10 +74,10 @@ def _run_sdkctl(prefix: str, arguments: list[str]) -> int:
 
 
 def _sdkctl_parser() -> Parser:
-    parser = Parser(
-        prog="sdkctl", description="Manages the prefix that it lies in.", allow_abbrev=False
+    parser = Parser(_OPENING, prog="sdkctl", allow_abbrev=False)
+    subparsers = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
     )
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     commands = {
         name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
         for name, text in _COMMANDS.items()
