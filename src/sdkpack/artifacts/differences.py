@@ -10,7 +10,7 @@ import msgspec
 
 from sdkpack.artifacts.inventory import Inventory, ListedComponent
 from sdkpack.base.paths import is_windows
-from sdkpack.base.text import dump_json
+from sdkpack.base.text import dump_json, licenses_in
 from sdkpack.base.versions import version_key
 from sdkpack.model import Lock, Manifest
 from sdkpack.model.application import PYTHON
@@ -120,7 +120,7 @@ def _side(build: Inventory) -> Side:
         title=build.title,
         driver=build.facts.get(driver, ""),
         oldest_driver=build.facts.get("oldest_driver", ""),
-        licenses=sorted(set(_licenses(build, bool(build.manifest)).values())),
+        licenses=licenses_in(_licenses(build, bool(build.manifest)).values()),
         download_size=sum(sizes) if all(sizes) else None,
         installed_size=sum(part.size or 0 for part in build.components) if build.manifest else None,
     )

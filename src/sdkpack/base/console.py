@@ -12,17 +12,15 @@ import os
 import re
 import signal
 import sys
-import textwrap
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, TextIO
 
 from sdkpack.base.errors import SdkpackError, UsageError, as_failure, did_you_mean
-from sdkpack.base.text import hide_passwords, redact
+from sdkpack.base.text import hide_passwords, redact, wrapped
 
 INTERRUPTED = 130
-WIDTH = 100  # of the text that we wrap
 
 
 class _OneValue(argparse.Action):
@@ -130,17 +128,7 @@ def say_first_rows(
 
 
 def say_wrapped(text: str, opening: str = "") -> None:
-    """Later lines are indented to the end of `opening`. No word is broken."""
-    say(
-        textwrap.fill(
-            text,
-            WIDTH,
-            initial_indent=opening,
-            subsequent_indent=" " * len(opening),
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-    )
+    say("\n".join(wrapped(text, opening)))
 
 
 def say_fields(fields: Iterable[tuple[str, str]], indent: str = "  ") -> None:

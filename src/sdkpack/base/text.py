@@ -3,13 +3,16 @@
 import io
 import json
 import re
+import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from sdkpack.base.errors import UsageError, check_format
 from sdkpack.base.streams import joined, read_chunks
+
+WIDTH = 100  # of the text that we wrap
 
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
@@ -104,6 +107,26 @@ def words(lists: Sequence[str]) -> list[str]:
     """The lower-case items of comma-separated lists."""
     text = lists if isinstance(lists, str) else ",".join(lists)
     return list(dict.fromkeys(text.lower().replace(",", " ").split()))
+
+
+def licenses_in(expressions: Iterable[str]) -> list[str]:
+    """The terms of SPDX expressions that all apply, each once. One with a choice stays whole."""
+    found = set()
+    for text in expressions:
+        found.update([text] if " OR " in text else text.split(" AND "))
+    return sorted(found)
+
+
+def wrapped(text: str, opening: str = "", hanging: int = 0) -> list[str]:
+    """Later lines start `hanging` columns after the end of `opening`. No word is broken."""
+    return textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=opening,
+        subsequent_indent=" " * (len(opening) + hanging),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def printable(text: str) -> str:

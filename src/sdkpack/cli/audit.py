@@ -1,21 +1,20 @@
 """`audit`."""
 
-import textwrap
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from functools import partial
 
-from sdkpack.api.audits import AuditReport, BuildAudit, JudgedAdvisory, audit
+from sdkpack.api import AuditReport, BuildAudit, JudgedAdvisory, audit
 from sdkpack.audit.judging import remedy, wheels_among
 from sdkpack.audit.results import by_severity, counted, gate_verdict, unknown_copies
 from sdkpack.base.console import say, say_json, tell
 from sdkpack.base.errors import some
-from sdkpack.base.text import printable
+from sdkpack.base.text import printable, wrapped
 from sdkpack.base.versions import release_key
 from sdkpack.cli.common import settings_of
 
 _SCREEN_LINES = 50
-_WIDTH = 100
 
 
 class _Detail(IntEnum):
@@ -54,15 +53,7 @@ def _fitting_lines(report: AuditReport, options: Namespace) -> list[str]:
     return lines
 
 
-def _wrapped(text: str, start: str = "", hanging: int = 2) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        _WIDTH,
-        initial_indent=start,
-        subsequent_indent=" " * (len(start) + hanging),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+_wrapped = partial(wrapped, hanging=2)
 
 
 def _lines(report: AuditReport, detail: _Detail) -> Iterator[str]:

@@ -8,7 +8,7 @@ from sdkpack.artifacts.inventory import ListedComponent
 from sdkpack.base.console import say_fields
 from sdkpack.base.errors import some
 from sdkpack.base.files import human_size
-from sdkpack.base.text import printable
+from sdkpack.base.text import licenses_in
 from sdkpack.cli.needs import driver_text
 
 _LINES = 6  # of each list, without -v
@@ -39,7 +39,7 @@ def say_difference(found: Difference, verbose: bool) -> None:
         *_sizes(found),
         *_files(found, verbose),
     ]
-    say_fields((label, printable(text)) for label, text in fields)
+    say_fields(fields)
 
 
 def _arrow(item: Altered[str]) -> str:
@@ -93,8 +93,10 @@ def _licenses(found: Difference) -> Iterator[str]:
     for item in found.licenses:
         if item.old and item.new:
             yield f"{item.name}: {item.old} -> {item.new}"
-        elif item.new and item.new not in found.old.licenses:
-            added.setdefault(item.new, []).append(item.name)
+        elif item.new:
+            for license in licenses_in([item.new]):
+                if license not in found.old.licenses:
+                    added.setdefault(license, []).append(item.name)
     for license, names in added.items():
         yield f"NEW: {license}, for {some(names, 4)}"
     if not added and not any(item.old and item.new for item in found.licenses):

@@ -4,14 +4,13 @@ A patch has no Python of its own, so it also carries these ready made, for its s
 """
 
 import json
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sdkpack.base.errors import IntegrityError, some
 from sdkpack.base.files import human_size
 from sdkpack.base.records import from_plain
-from sdkpack.base.text import printable
+from sdkpack.base.text import WIDTH, licenses_in, printable, wrapped
 from sdkpack.base.versions import version_key
 from sdkpack.installer.bundle import Bundle
 from sdkpack.installer.summary import BuildSummary, SummaryChange
@@ -19,7 +18,6 @@ from sdkpack.tree.manifest import MAX_MANIFEST_BYTES, Entry, Manifest
 
 LISTING_MEMBER = "listing.gz"
 CHANGES_MEMBER = "changes.json"
-_WIDTH = 100
 _FILES_SHOWN = 10
 _NAMES_SHOWN = 8
 _COLUMNS = 4
@@ -87,11 +85,11 @@ class BundleListing:
         return f"{self.description}{degraded}, manifest {self.manifest_sha256[:12]}"
 
     def _patch_lines(self, verbose: bool) -> list[str]:
-        lines = _wrapped("A patch for ", f"{self.base_title}, manifest {self.base[:12]}")
-        lines += _wrapped("It leads to ", self._name)
+        lines = wrapped(f"{self.base_title}, manifest {self.base[:12]}", "A patch for ")
+        lines += wrapped(self._name, "It leads to ")
         if self.changes:
             limit = len(self.changes) if verbose else _NAMES_SHOWN
-            lines += _wrapped("It changes  ", some(map(str, self.changes), limit))
+            lines += wrapped(some(map(str, self.changes), limit), "It changes  ")
         files = self.changed_files
         count = f"{len(files)} {'file' if len(files) == 1 else 'files'}"
         total = human_size(sum(entry.size for entry in files))
@@ -109,7 +107,7 @@ class BundleListing:
         parts = self.manifest.components
         sizes = [human_size(self.component_sizes.get(part.name, 0)) for part in parts]
         total = human_size(sum(self.component_sizes.values()))
-        lines = [*_wrapped("", self._name), f"{len(parts)} components, {total} when installed:"]
+        lines = [*wrapped(self._name), f"{len(parts)} components, {total} when installed:"]
         packages = self.manifest.application.packages if self.manifest.application else []
         if verbose:
             rows = [("COMPONENT", "VERSION", "SIZE", "FROM THE HOST", "LICENCE")]
@@ -127,9 +125,9 @@ class BundleListing:
             lines.append(f"The application has {len(packages)} packages.")
         glibc = max((part.glibc for part in parts), key=version_key, default="")
         if needs := _from_host(glibc, self.manifest.host_libraries):
-            lines += _wrapped("From the host: ", some(needs, _NAMES_SHOWN))
-        licenses = {name for part in parts for name in part.license.split(" AND ")}
-        lines += _wrapped("Licences: ", ", ".join(sorted(licenses)))
+            lines += wrapped(some(needs, _NAMES_SHOWN), "From the host: ")
+        licenses = licenses_in(part.license for part in parts)
+        lines += wrapped(", ".join(licenses), "Licences: ")
         return [*lines, "-v gives the version, licence and needs of each."]
 
     def for_script(self) -> bytes:
@@ -163,17 +161,6 @@ def _from_host(glibc: str, libraries: Sequence[str]) -> list[str]:
     return [f"glibc {glibc}", *libraries] if glibc else list(libraries)
 
 
-def _wrapped(opening: str, text: str) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        _WIDTH,
-        initial_indent=opening,
-        subsequent_indent=" " * len(opening),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
 def _aligned(rows: Iterable[Sequence[str]]) -> list[str]:
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -182,6 +169,6 @@ def _aligned(rows: Iterable[Sequence[str]]) -> list[str]:
 
 def _in_columns(cells: Sequence[str]) -> list[str]:
     width = max(map(len, cells), default=0) + 2
-    count = max(1, min(_COLUMNS, _WIDTH // width))
+    count = max(1, min(_COLUMNS, WIDTH // width))
     padded = [*cells, *[""] * (-len(cells) % count)]
     return _aligned(padded[start : start + count] for start in range(0, len(padded), count))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sdkpack.base.errors import some
 from sdkpack.base.files import require_space
+from sdkpack.base.text import licenses_in
 from sdkpack.base.workspace import workspace
 from sdkpack.model import Lock, Request
 from sdkpack.pipeline import reuse
@@ -31,7 +32,7 @@ def build(request: Request, site: Site) -> Build:
 def begin(task: Task, site: Site) -> None:
     """Names the vendor's terms, and refuses a disk that is too small, before any download."""
     lock = task.plan.lock
-    licenses = some(sorted({name for c in lock.components for name in c.license.split(" AND ")}))
+    licenses = some(licenses_in(component.license for component in lock.components))
     site.reporter.note(f"Building {lock.title}. The vendor's terms apply: {licenses}")
     sizes = {blob.input: blob.size or 0 for blob in lock.blobs}
     require_space(task.out, space_for(task.plan, sizes).least)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
+from sdkpack.base.text import licenses_in
 from sdkpack.base.versions import version_key
 from sdkpack.model import Chunk, Entry, Manifest, Write
 from sdkpack.model.layout import BASE
@@ -86,7 +87,7 @@ class ComponentPackages(Packaging):
         metadata = Metadata(
             depends=[f"{p.name} {p.version} {p.build}" for p in packages],
             constrains=[],
-            license=" AND ".join(sorted({part.license for part in manifest.components})),
+            license=" AND ".join(licenses_in(part.license for part in manifest.components)),
             summary=manifest.title,
             run_exports=exports,
             fullness=len(manifest.files),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 
+from sdkpack.base.text import licenses_in
 from sdkpack.base.versions import version_key
 from sdkpack.model import Entry, Job, Manifest, Write
 from sdkpack.model.repack import RepackTarget
@@ -58,7 +59,7 @@ class RepackPackages(Packaging):
             depends=[spec for item in target.requirements for spec in item.depends]
             + ([f"__glibc >={glibc}"] if glibc else []),
             constrains=[spec for item in target.requirements for spec in item.constrains],
-            license=" AND ".join(sorted({part.license for part in parts})),
+            license=" AND ".join(licenses_in(part.license for part in parts)),
             summary=target.summary,
             run_exports=list(target.run_exports),
             fullness=len(self._of(target).paths),
