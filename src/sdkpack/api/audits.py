@@ -12,7 +12,7 @@ from sdkpack.audit.judging import Gate, judge
 from sdkpack.audit.papers import papers_of
 from sdkpack.audit.results import FORMAT, AuditReport, BuildAudit, JudgedAdvisory, JudgedWaiver
 from sdkpack.audit.subjects import Subject
-from sdkpack.audit.tables import SEVERITIES, LoadedTables, load_tables
+from sdkpack.audit.tables import SEVERITIES, LoadedTables, check_components, load_tables
 from sdkpack.base.errors import UsageError, suggest
 from sdkpack.pipeline.site import Site
 from sdkpack.settings import Settings
@@ -33,6 +33,7 @@ def audit(
     `export` is a folder for the papers of one of them, which is then checked in full.
     """
     named = [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
+    named = [found for path in named for found in _locks_in(path) or [path]]
     threshold = fail_on.lower() if fail_on else None
     if threshold and threshold not in SEVERITIES:
         raise UsageError(f"unknown severity {fail_on!r}", suggest(threshold, SEVERITIES))
@@ -46,6 +47,8 @@ def audit(
     site = Site(settings)
     today = datetime.datetime.now(datetime.UTC).date()
     loaded = load_tables(site.catalog.advisory_files(), today)
+    for path, table in loaded.by_path.items():
+        check_components(path, table, site.catalog.recipes)
     tables = list(loaded.by_path.values())
     gate = Gate(threshold, site.settings.waivers, today)
     if export is None:
@@ -61,6 +64,10 @@ def audit(
         report = _report([judge(subject, tables, gate)], loaded, gate, today, folder)
         write_export(papers_of(subject, report), folder, artifact.path)
     return report
+
+
+def _locks_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.json")) if folder.absolute().name == "locks" else []
 
 
 def _report(

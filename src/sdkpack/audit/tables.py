@@ -3,14 +3,15 @@
 import datetime
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from sdkpack.base.errors import UsageError, some
+from sdkpack.base.errors import UsageError, did_you_mean, some
+from sdkpack.catalog.recipes import Recipe
 from sdkpack.model.documents import Count, Name, StoredValue, Version, load_toml, matching
 
 FORMAT = 1
@@ -65,6 +66,7 @@ class AdvisedComponent(StoredValue, frozen=True):
     files: tuple[str, ...] = ()  # globs; with none, a build's component of this name is it
     inside: tuple[Name, ...] = ()  # other components that have a copy
     wheels: tuple[WheelHolder, ...] = ()
+    packaged: bool = True  # False: the SDK's recipe has no component of this name
 
 
 class AdvisoryTable(StoredValue, frozen=True):
@@ -116,6 +118,21 @@ def _load(path: Path) -> AdvisoryTable:
     except UsageError as error:
         hint = "Correct the table or copy it again; docs/audit.md describes it."
         raise UsageError(error.message, hint) from error
+
+
+def check_components(path: Path, table: AdvisoryTable, recipes: Mapping[str, Recipe]) -> None:
+    """A lock is judged by names, so a misspelt one would pass every gate."""
+    for name, component in table.components.items():
+        recipe = recipes.get(table.products[component.product].sdk or "")
+        # Where each system package is a component, the recipe does not list them all.
+        if not recipe or any(source.package_suffixes for source in recipe.sources.values()):
+            continue
+        if component.packaged and name not in recipe.components:
+            raise UsageError(
+                f"{path}: {recipe.name} has no component {name!r}",
+                f"{did_you_mean(name, recipe.components)}If no build has it under that name, add "
+                "packaged = false.",
+            )
 
 
 def load_tables(paths: Sequence[Path], today: datetime.date) -> LoadedTables:

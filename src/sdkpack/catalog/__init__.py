@@ -69,6 +69,13 @@ def _toml_files(folder: Path) -> list[Path]:
     return sorted(path for path in found if not path.name.startswith("."))
 
 
+def _misnamed(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} is not named as a table",
+        f"Name it PRODUCT/VERSION.toml. A table of advisories goes in {ADVISORIES_FOLDER}/.",
+    )
+
+
 class Catalog:
     def __init__(self, meta: Sequence[Path], recipe_folders: Sequence[Path]) -> None:
         for folder in (*meta, *recipe_folders):
@@ -111,9 +118,7 @@ class Catalog:
             products = [path for path in products if path.name.lower() not in others]
             for path in (*_toml_files(folder), *(p for d in products for p in _toml_files(d))):
                 if path.parent == folder or not re.match(VERSION_PATTERN, path.stem.lower()):
-                    raise UsageError(
-                        f"{path} is not named as a table", "Name it PRODUCT/VERSION.toml."
-                    )
+                    raise _misnamed(path)
                 found[path.parent.name.lower()][path.stem.lower()].append(path)
         return {product: dict(versions) for product, versions in found.items()}
 
@@ -131,6 +136,8 @@ class Catalog:
 
     def advisory_files(self) -> list[Path]:
         """The built-in ones first, then the site's."""
+        for stray in (path for folder in self._meta for path in _toml_files(folder)):
+            raise _misnamed(stray)
         return self._files_in(ADVISORIES_FOLDER)
 
     def _files_in(self, name: str) -> list[Path]:

@@ -92,3 +92,11 @@ def test_a_damaged_table(cli, text, cause):
     arguments = (lock_of(cli, "cu118"), *site_table(cli, text), "--export", "dist")
     message = cli.refuses(2, "audit", *arguments)
     assert "meta/advisories/nvidia.toml" in message and cause in message
+
+
+def test_a_slip_that_would_hide_an_advisory_is_refused(cli):
+    lock = lock_of(cli, "cu118")
+    site = site_table(cli, TEXT.replace("nvjpeg]", "nvjepg]").replace('["nvjpeg"]', '["nvjepg"]'))
+    assert "no component 'nvjepg'\n  Did you mean nvjpeg?" in cli.refuses(2, "audit", lock, *site)
+    (cli.folder / "meta/advisories/nvidia.toml").rename(cli.folder / "meta/nvidia.toml")
+    assert "goes in advisories/" in cli.refuses(2, "audit", lock, *site)
