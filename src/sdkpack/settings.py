@@ -75,6 +75,16 @@ def _override(values: dict[str, Any], later: dict[str, Any]) -> None:
         values["mirrors"] = [*later["mirrors"], *kept]
 
 
+def project_file() -> Path | None:
+    """The settings of the git repository that we are in, if they lie above the current folder."""
+    here = Path.cwd()
+    if os.environ.get("SDKPACK_CONFIG") or (here / FILE_NAME).is_file():
+        return None
+    folders = [here, *here.parents]
+    top = next((n for n, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
+    return next(filter(os.path.isfile, (folder / FILE_NAME for folder in folders[: top + 1])), None)
+
+
 def _settings_file(config: Path | str | None) -> Path | None:
     if named := config or os.environ.get("SDKPACK_CONFIG"):
         return Path(named).expanduser()

@@ -30,7 +30,10 @@ class _Detail(IntEnum):
 
 def audit_command(options: Namespace) -> int:
     report = audit(
-        options.paths, settings_of(options), fail_on=options.fail_on, export=options.export
+        options.paths,
+        settings_of(options, of_project=True),
+        fail_on=options.fail_on,
+        export=options.export,
     )
     if options.json:
         say_json(report)

@@ -41,7 +41,15 @@ def recipe_command(options: Namespace) -> int:
 def _run(options: Namespace, action: Action | None) -> int:
     """With no `action`, build."""
     settings = settings_of(options)
-    requests, is_matrix = _requests_of(options, settings)
+    named = _named_requests(options)
+    says_what = any(map(_says_what, named))
+    if not (says_what or settings.matrix):
+        settings = settings_of(options, of_project=True)
+    if settings.matrix and not says_what:
+        requests = [request for given in named for request in matrix.requests_of(settings, given)]
+        is_matrix = True  # whose result is a list even of one
+    else:
+        requests, is_matrix = named, len(named) > 1
     # A slip in any entry should show at once.
     plans = [api.plan(request, settings) for request in requests] if is_matrix else []
     outcomes: Sequence[ResultOrError]
@@ -72,8 +80,11 @@ def only_application(options: Namespace) -> tuple[str | None, str | None]:
     return next(iter(options.for_), None), next(iter(options.app), None)
 
 
-def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.Request], bool]:
-    """The requests, and whether they are a matrix, whose result is a list even of one."""
+def _says_what(request: api.Request) -> bool:
+    return bool(request.sdk or request.lock or request.installers or request.for_ or request.app)
+
+
+def _named_requests(options: Namespace) -> list[api.Request]:
     for_, app = only_application(options)
     requests = [
         api.Request(
@@ -111,11 +122,7 @@ def _requests_of(options: Namespace, settings: api.Settings) -> tuple[list[api.R
         for sdk in dict.fromkeys(words(options.sdk)) or [""]
         for platform in dict.fromkeys(words(options.platform)) or [""]
     ]
-    requests = [with_older_options(request, options) for request in requests]
-    is_named = any(r.sdk or r.lock or r.installers or r.for_ or r.app for r in requests)
-    if settings.matrix and not is_named:
-        return [r for request in requests for r in matrix.requests_of(settings, request)], True
-    return requests, len(requests) > 1
+    return [with_older_options(request, options) for request in requests]
 
 
 def _dry_run(request: api.Request, settings: api.Settings, options: Namespace) -> JsonResult:

@@ -16,7 +16,7 @@ def catalog_command(options: Namespace) -> int:
         source=options.source,
         repin=options.repin,
         dry_run=options.dry_run,
-        settings=settings_of(options),
+        settings=settings_of(options, of_project=not options.meta),
         reporter=ConsoleReporter(options),
     )
     if options.json:

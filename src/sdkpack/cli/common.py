@@ -15,6 +15,7 @@ from sdkpack.api import ContainerOptions, Reporter, Settings, load_settings
 from sdkpack.base.console import tell
 from sdkpack.base.files import human_size
 from sdkpack.model import Advance
+from sdkpack.settings import project_file
 
 _SETTINGS = (
     "cache",
@@ -37,10 +38,10 @@ logging.basicConfig(format="warning: %(message)s", level=logging.CRITICAL)
 logging.getLogger("sdkpack").setLevel(logging.WARNING)
 
 
-def settings_of(options: Namespace) -> Settings:
-    return load_settings(
-        options.config, **{name: getattr(options, name, None) for name in _SETTINGS}
-    )
+def settings_of(options: Namespace, of_project: bool = False) -> Settings:
+    """A command that works on a project also finds it from a folder below."""
+    config = options.config or (project_file() if of_project else None)
+    return load_settings(config, **{name: getattr(options, name, None) for name in _SETTINGS})
 
 
 def container_options(options: Namespace) -> ContainerOptions:

@@ -48,7 +48,7 @@ def init_command(options: Namespace) -> int:
 
 
 def lock_command(options: Namespace) -> int:
-    settings = settings_of(options)
+    settings = settings_of(options, of_project=True)
     if options.check:
         reports = matrix.check_locks(settings)
     else:
@@ -83,7 +83,7 @@ def _say_locks(reports: Sequence[matrix.LockReport], options: Namespace) -> None
         say("Every entry names locks of its own, so there is nothing to lock.")
     elif current and not options.quiet:
         count = f"{current} {'other ' if changes else ''}lock{'s are' if current > 1 else ' is'}"
-        newest = ", at the newest releases allowed" if options.update == [] else ""
+        newest = ", at the newest pinned releases allowed" if options.update == [] else ""
         say(f"{count} up to date{newest}.")
 
 
