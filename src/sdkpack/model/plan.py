@@ -20,7 +20,7 @@ class Preferences:
     versions: Mapping[str, str] = field(default_factory=dict)  # by SDK or companion
     packages: Mapping[str, str] = field(default_factory=dict)  # an application's, by name
     newest: Collection[str] = ()  # companions to take in their newest version, not the usual one
-    any_source: bool = False  # for those versions, also of a companion that is not named
+    any_source: bool = False  # the newest may come from any, also if the companion is not named
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """A lock for keeping: every input has a hash, and no pinned file is downloaded to get there."""
 
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -20,6 +21,7 @@ def pinned_lock(request: Request, previous: Lock | None, site: Site) -> Lock:
     lock = msgspec.structs.replace(plan.lock, blobs=tuple(blobs))
     if previous is None or lock.blobs != previous.blobs:
         announce(lock, request, site)
+        _warn_of_other_hosts(lock, site)
     found = pin_by_name(lock.blobs, site.cache, site.settings, site.reporter)
     unpinned = [blob for blob in found if not blob.sha256]
     files = fetch(unpinned, site.cache, site.settings, site.reporter) if unpinned else {}
@@ -28,6 +30,16 @@ def pinned_lock(request: Request, previous: Lock | None, site: Site) -> Lock:
         for blob in found
     )
     return msgspec.structs.replace(lock, blobs=tuple(settled))
+
+
+def _warn_of_other_hosts(lock: Lock, site: Site) -> None:
+    """A registry is often chosen because the vendor is out of reach."""
+    own = site.catalog.table(lock.sdk, lock.version).find(lock.source, lock.platform)
+    if not any(file.url for file in own):
+        for blob in lock.sdk_blobs:
+            if blob.url:
+                host = urlsplit(blob.url).hostname
+                site.reporter.warn(f"{blob.filename} comes from {host}, not from {lock.source}")
 
 
 def _from_same_source(resolution: Resolution, previous: Lock) -> Plan | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from sdkpack.base.errors import UsageError, some
 from sdkpack.base.versions import (
@@ -35,7 +36,7 @@ class CompanionMatcher:
         """
         self._refuse_too_new(name, companion, wanted or "")
         versions = self._in_order(name, companion, wanted or "")
-        found = self._from_sources(companion, versions, anywhere=wanted is not None)
+        found = self._from_sources(companion, versions, is_named=wanted is not None)
         if wanted and not found:
             if oldest := self.oldest.get(name):
                 wanted += f" from {oldest}" if oldest != wanted else ""
@@ -43,27 +44,46 @@ class CompanionMatcher:
                 f"no {name} {wanted} fits {self.release.id} ({self.platform}, from {self.source})",
                 f"Valid pairs: {'; '.join(self._pairs(name, companion, wanted)) or 'none'}.",
             )
-        if found and not wanted:  # another major version must be asked for
+        if found and not wanted and name in self.release.table.companions:
+            # Another major version than the release's usual one must be asked for.
             versions = [v for v in versions if version_key(v)[0] == version_key(found[0])[0]]
-        anywhere = wanted is not None or self.preferences.any_source
-        return self._as_preferred(name, companion, versions, anywhere) or found
+        return self._by_preferences(name, companion, versions, wanted is not None) or found
 
-    def _as_preferred(
-        self, name: str, companion: Companion, allowed: Sequence[str], anywhere: bool
+    def _by_preferences(
+        self, name: str, companion: Companion, allowed: Sequence[str], is_named: bool
     ) -> tuple[str, list[File]] | None:
         locked = self.preferences.versions.get(name, "")
+        versions = [locked] if locked in allowed else []
         if name in self.preferences.newest:
-            for version in sorted(allowed, key=release_key, reverse=True):
-                found = self._from_sources(companion, [version], anywhere)
-                if found and (version == locked or all(file.unattended for file in found[1])):
-                    return found
-        return self._from_sources(companion, [locked], anywhere) if locked in allowed else None
+            versions = sorted(allowed, key=release_key, reverse=True)
+        for version in versions:
+            sources = self._usual_sources
+            if version == locked or is_named or self.preferences.any_source:
+                sources += self.release.recipe.other_companion_sources
+            for source in sources:
+                files = self._files(companion, version, self.release, [source])
+                if files and all(map(self._is_as_easy_to_get, files)):
+                    return version, files
+            if version == locked:  # an update never goes back
+                break
+        # One that needs a login or has no hash was the user's own choice.
+        return self._from_sources(companion, [locked], is_named) if locked in allowed else None
+
+    def _is_as_easy_to_get(self, file: File) -> bool:
+        """A site that takes the SDK from a registry may not reach the vendor at all."""
+        if not file.blob.pinned or file.login:
+            return False
+        table = self.release.table
+        if any(own.url for own in table.find(self.source, self.platform)):
+            return True
+        vendors = {urlsplit(own.url).hostname for own in table.files if own.url}
+        return not file.url or urlsplit(file.url).hostname not in vendors
 
     def _from_sources(
-        self, companion: Companion, versions: Sequence[str], anywhere: bool
+        self, companion: Companion, versions: Sequence[str], is_named: bool
     ) -> tuple[str, list[File]] | None:
         found = self._best(companion, versions, self._usual_sources)
-        if anywhere:
+        if is_named:
             for source in self.release.recipe.other_companion_sources:
                 found = found or self._best(companion, versions, [source])
         return found
