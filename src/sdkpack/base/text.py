@@ -22,10 +22,7 @@ _USERINFO = re.compile(r"(?i)([a-z0-9]{2}://?)(?:[^\s/]*|[^\s/:@]*:(?!\d*/)\S*)@
 _QUERY = re.compile(r"(/[^\s?'\"]*)\?[^\s'\")]+")
 _CONFLICT_MARK = re.compile(r"(?m)^(?:<{7}|={7}|>{7})(?: |$)")
 _PATH_TOKEN = re.compile(r"/t/[^/\s]+/")  # how conda servers carry a token
-_TAKE_ONE_SIDE = (
-    "Take one side whole, with `git checkout --ours FILE` or `--theirs`. If it is a lock in "
-    "locks/, then run `sdkpack lock`."
-)
+_TAKE_ONE_SIDE = "Take one side whole, with `git checkout --ours FILE` or `--theirs`."
 
 
 def read_limited(path: Path, limit: int) -> bytes:

@@ -74,7 +74,7 @@ def lock(
         if slot.found and new is slot.found.lock and not slot.staleness:
             reports.append(_report(slot.path, "current", new))
         else:
-            contents[slot.path] = content_of(new, project.file.name, slot.asks)
+            contents[slot.path] = content_of(new, slot.path.name, project.file.name, slot.asks)
             reports.append(_report_written(slot, previous, new))
     reports += map(_report_unused, project.unused)
     if not dry_run:
@@ -96,19 +96,24 @@ def _project(settings: Settings) -> Project:
 
 
 def _renamed(slot: Slot, unused: Sequence[ProjectLock]) -> ProjectLock | None:
-    """The lock that this entry had under another name."""
-    for item in unused:
+    """The lock that this entry had under another name. The entry may have changed in other ways."""
+
+    def is_of_the_same_thing(item: ProjectLock) -> bool:
         asks = item.entry.asks
-        if slot.asks in (asks, asks | {"platform": [item.lock.platform]}):
-            return item
-    return None
+        is_same = all(asks.get(key) == slot.asks.get(key) for key in ("sdk", "for", "app", "chip"))
+        return is_same and slot.asks.get("platform") in (None, [item.lock.platform])
+
+    def likeness(item: ProjectLock) -> int:
+        return sum(item.entry.asks.get(key) == values for key, values in slot.asks.items())
+
+    return max(filter(is_of_the_same_thing, unused), key=likeness, default=None)
 
 
 def _refuse_unknown(names: Sequence[str], slots: Sequence[Slot]) -> None:
-    known = [name for slot in slots for name in sorted(slot.names)]
+    known = [slot.name for slot in slots]
     known += (name for slot in slots if slot.found for name in updatable_in(slot.found.lock))
     for name in names:
-        if name not in known:
+        if name not in known and not any(name in slot.names for slot in slots):
             raise UsageError(
                 f"no lock is named {name!r}, or has an SDK, companion or package of that name",
                 suggest(name, known),
@@ -128,7 +133,7 @@ def _lock_for(
     if previous is None:
         return pinned_lock(request, None, site)
     moving = [name for name in updatable_in(previous.lock) if is_whole or name in names]
-    is_stale = previous.is_edited or bool(slot.found and slot.staleness)
+    is_stale = previous.is_edited or previous.entry.asks != slot.asks
     if not (is_stale or moving):
         return previous.lock
     relocking = Relocking(previous.lock, moving, is_whole)
@@ -152,7 +157,8 @@ def _report_written(slot: Slot, previous: ProjectLock | None, new: Lock) -> Lock
     if slot.found:
         report = _report(slot.path, "updated", new, slot.staleness)
     else:
-        report = _report(slot.path, "created", new)
+        origin = [f"it carries on from {previous.path.name}"] if previous else []
+        report = _report(slot.path, "created", new, origin)
     if previous is None or previous.lock is new:
         return report
     old = inventory_of_lock(previous.lock, previous.path)

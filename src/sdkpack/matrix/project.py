@@ -40,7 +40,8 @@ class Slot:
     def names(self) -> set[str]:
         """The words that choose it for an update."""
         item = self.combination
-        return {self.name, item.entry.name.lower(), item.request.sdk or ""} - {""}
+        paths = (self.path.name, f"{FOLDER}/{self.path.name}")
+        return {self.name, *paths, item.entry.name.lower(), item.request.sdk or ""} - {""}
 
     @property
     def staleness(self) -> list[str]:
@@ -49,6 +50,8 @@ class Slot:
             return ["it has not been written yet"]
         if self.found.is_edited:
             return ["it was edited after `sdkpack lock` wrote it"]
+        if self.found.entry.file != self.path.name:
+            return [f"it was written as {self.found.entry.file}"]
         locked = self.found.entry.asks
         keys = (key for key in {**self.asks, **locked} if locked.get(key) != self.asks.get(key))
         return [_change(key, locked.get(key, []), self.asks.get(key, [])) for key in keys]
@@ -102,15 +105,18 @@ class Project:
         """Those that were written for this settings file."""
         paths = filter(is_project_lock, sorted(self.folder.glob(f"*{SUFFIX}")))
         found = filter(None, map(read_project_lock, paths))
-        return [item for item in found if item.entry.settings == self.file.name]
+        return list(filter(self._is_own, found))
 
     @property
     def has_locks(self) -> bool:
         """A damaged file in a lock's place is refused here, so that no build goes round it."""
         unlocked = [item for item in self.combinations if not item.request.lock]
-        for path in filter(Path.exists, map(self.path_of, unlocked)):
-            read_project_lock(path)
-        return bool(unlocked and self.locks)
+        paths = filter(Path.exists, map(self.path_of, unlocked))
+        in_place = [item for path in paths if (item := read_project_lock(path))]
+        return bool(unlocked) and any(map(self._is_own, (*in_place, *self.locks)))
+
+    def _is_own(self, item: ProjectLock) -> bool:
+        return item.entry.settings == self.file.name
 
     @cached_property
     def slots(self) -> list[Slot]:
@@ -138,7 +144,7 @@ class Project:
         if not path.exists():
             return None
         found = read_project_lock(path)
-        if found and found.entry.settings == self.file.name:
+        if found and self._is_own(found):
             return found
         owner = (
             f"belongs to {found.entry.settings}" if found else "was not written by `sdkpack lock`"

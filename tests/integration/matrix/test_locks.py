@@ -216,13 +216,16 @@ def test_another_spelling_or_way_of_saving_is_no_change(team, cli):
     assert path.read_bytes() == before
 
 
-def test_a_renamed_entry_keeps_its_versions_and_a_removed_one_loses_its_lock(team, cli):
+@pytest.mark.parametrize("edit", ["", 'without = "cudnn"'])
+def test_a_renamed_entry_keeps_its_versions_and_loses_its_old_lock(team, cli, edit):
     cli("lock")
     team.publish_cuda("11.8.1")
-    team.write(ENTRY.replace("team", "other") + 'platform = "linux-64"\n')
+    team.write(ENTRY.replace("team", "other") + f'platform = "linux-64"\n{edit}')
     assert "no entry of the matrix has it any more" in team.reasons()
     created, removed = cli.json("lock")["locks"]
     assert (created["versions"]["cuda"], removed["state"]) == ("11.8.0", "removed")
+    assert created["reasons"] == ["it carries on from team.json"]
+    assert created["difference"]["same"] == (not edit)
     assert [path.name for path in team.locks.iterdir()] == ["other-linux-64.json"]
 
 
@@ -311,7 +314,8 @@ def test_no_build_goes_round_a_damaged_lock(team, cli, content):
     cli("lock")
     team.lock.write_text(content)
     for command in ("build", "lock"):
-        assert "locks/team.json" in cli.refuses(2, command)
+        message = cli.refuses(2, command)
+        assert "locks/team.json" in message and "Restore it from git" in message
     assert team.lock.read_text() == content
 
 
@@ -331,6 +335,43 @@ def test_a_projects_own_locks_are_left_alone_and_ours_are_no_further_entries(tea
     assert len(cli.json("build")["builds"]) == 1
     cli("lock")
     assert list(team.locks.iterdir()) == [own] and own.read_bytes() == before
+
+
+def test_a_copy_of_a_lock_is_the_users_own(team, cli):
+    cli("lock")
+    frozen = Path(shutil.copy(team.lock, team.locks / "release-1.lock.json"))
+    shutil.copy(team.lock, team.locks / "backup.json")
+    team.write(f'{ENTRY}without = "cudnn"\n[[matrix]]\nlock = "locks/*.lock.json"\n')
+    assert [report["state"] for report in cli.json("lock")["locks"]] == ["updated"]
+    assert frozen.read_bytes() == (team.locks / "backup.json").read_bytes()
+    assert len(cli.json("build", "--dry-run")["builds"]) == 2
+    shutil.copy(frozen, team.lock)
+    assert "`without`" in team.reasons()[0]
+
+
+def test_a_lock_from_a_registry_is_not_moved_to_the_vendors_host(team, cli):
+    def hosts():
+        return {blob.get("url") for blob in json.loads(team.lock.read_text())["blobs"]}
+
+    entry = ENTRY.replace("cu118", "cu128") + 'source = "conda"\ncomponents = "cudart"\n'
+    team.write(entry + 'with = "cudnn=9"\n')
+    first = team.versions()["cudnn"]
+    updated = team.versions("--update", "locks/team.json")["cudnn"]
+    assert updated != first and hosts() == {None}
+    team.write(entry.replace("cudart", "cudart,cudnn"))
+    assert team.versions()["cudnn"] == updated
+    team.write(entry + 'with = "cutensor"\n')
+    assert "comes from developer.download.nvidia.com, not from conda" in cli("lock").stderr
+
+
+def test_the_project_is_found_from_a_folder_of_its_repository(team, cli):
+    team.write(ENTRY + '[[waivers]]\nid = "CVE-2023-0193"\nreason = "our own binaries"\n')
+    (below := cli.folder / "jobs/below").mkdir(parents=True)
+    assert "nothing to lock" in cli.refuses(2, "lock", cwd=below)
+    (cli.folder / ".git").mkdir()
+    cli("lock", cwd=below)
+    assert "our own binaries" in cli("audit", team.locks, cwd=below).stdout
+    assert len(cli.json("build", "--dry-run", cwd=below)["builds"]) == 1
 
 
 def test_a_lock_of_somebody_elses_is_not_replaced(team, cli):
