@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from sdkpack.api import Difference
 from sdkpack.artifacts.differences import RULES_FACT, Altered
 from sdkpack.artifacts.inventory import ListedComponent
-from sdkpack.base.console import say_fields
+from sdkpack.base.console import say, say_fields
 from sdkpack.base.errors import some
 from sdkpack.base.files import human_size
 from sdkpack.base.text import licenses_in
@@ -20,7 +20,7 @@ Field = tuple[str, str]
 
 def say_difference(found: Difference, verbose: bool) -> None:
     if found.same:
-        say_fields([("no difference", "in anything that both of them tell")])
+        say("  There is no difference.")
         return
     fields = [
         *(

@@ -7,6 +7,7 @@ from sdkpack.cli.build_results import JsonResult, lock_json
 from sdkpack.cli.needs import fact_fields, size_of
 from sdkpack.model import Blob
 from sdkpack.model.layout import BASE
+from sdkpack.model.lock import ADVICE_SUFFIX
 from sdkpack.model.plan import BUNDLE
 
 _FEW_COMPONENTS = 16  # each gets a line
@@ -22,7 +23,11 @@ def say_plan(plan: api.Plan, verbose: bool) -> None:
         f"compact {name}" if plan.compact and name == BUNDLE else name for name in plan.formats
     )
     say(f"Plan: {lock.title}, as {', '.join(formats)}")
-    say_fields([*fact_fields(lock.facts, lock.platform), ("lacks", ", ".join(lock.lacks))])
+    advice = {name: text for name, text in lock.facts.items() if name.endswith(ADVICE_SUFFIX)}
+    facts = {name: text for name, text in lock.facts.items() if name not in advice}
+    say_fields([*fact_fields(facts, lock.platform), ("lacks", ", ".join(lock.lacks))])
+    for text in advice.values():
+        say(text)  # unwrapped, as it has an option to copy
     say("Components:")
     if verbose:
         say_table(((c.name, c.package, c.version, c.reason) for c in lock.components), "  ")

@@ -6,7 +6,13 @@ from sdkpack.base.host import host_platform
 PLATFORMS = ("linux-64", "linux-aarch64", "linux-ppc64le", "win-64")
 ELF_MACHINES = {62: "linux-64", 183: "linux-aarch64", 21: "linux-ppc64le"}
 
-_ALIASES = {"linux-x86_64": "linux-64", "linux-sbsa": "linux-aarch64", "win-amd64": "win-64"}
+_ALIASES = {
+    "linux-x86_64": "linux-64",
+    "linux-amd64": "linux-64",
+    "linux-sbsa": "linux-aarch64",
+    "linux-arm64": "linux-aarch64",
+    "win-amd64": "win-64",
+}
 
 
 def platform_named(name: str | None) -> str:

@@ -135,9 +135,7 @@ def announce(lock: Lock, request: Request, site: Site) -> None:
     if lock.lacks:
         recipe = None if request.lock else site.catalog.recipes[lock.sdk]
         caveat = recipe.sources[lock.source].caveat if recipe else ""
-        site.reporter.warn(
-            f"this build, from {lock.source}, lacks {some(lock.lacks, 40)}. {caveat}".strip()
-        )
+        site.reporter.warn(f"{lock.title} lacks {some(lock.lacks, 40)}. {caveat}".strip())
     if skipped := lock.facts.get(SKIPPED_FACT):
         site.reporter.warn(f"skipping parts that are new to sdkpack: {some(skipped.split(), 40)}")
     for name, text in lock.facts.items():

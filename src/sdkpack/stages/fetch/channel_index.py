@@ -107,7 +107,7 @@ def _look_up(blob: Blob, index: Path) -> dict[str, object]:
     if not fitting:
         raise SdkpackError(
             f"{blob.channel} has no {blob.package or blob.filename}",
-            "If this is a partial mirror, add that package to it.",
+            "If this is a partial mirror, add that package to it. Or choose another source.",
         )
     record = max(fitting, key=lambda item: (item.build_number, item.file_name))
     if not record.sha256:
