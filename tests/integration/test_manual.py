@@ -117,6 +117,8 @@ def test_a_bank_with_a_data_diode(walk, cli, tmp_path):
     walk.pin_cuda("11.8.0", *(cudnn_of(cli, "--sdk", "cu118", f"--with=cudnn={n}") for n in "89"))
     said = walk("data-diode", INBOX=f"{tmp_path}/in box", PREFIX=f"{tmp_path}/the prefix")
     assert "Good" in said and "\nnvcc\n" in said
+    assert (tmp_path / "papers/report.html").exists()
+    assert len(list(tmp_path.glob("papers/signatures/*.sig"))) == 1
     assert (tmp_path / "the prefix/current/lib64/libcudnn.so.8").exists()
     assert (tmp_path / "the prefix/generations/2/lib64/libcudnn.so.9").exists()
     (first,), (again,) = (list(tmp_path.glob(f"{name}/*.sh")) for name in ("first", "again"))
