@@ -162,7 +162,7 @@ def test_an_hpc_centre_with_lmod(walk, cli, tmp_path):
     assert cli.json("verify", "apps/conda")["ok"]
 
 
-def test_a_pytorch_job_behind_a_gap(walk, new_server, cli, tmp_path):
+def test_a_pytorch_job_behind_an_air_gap(walk, new_server, cli, tmp_path):
     index = Index(new_server(), tmp_path / "index")
     index.add_torch(files={"torch.py": STAND_IN_TORCH})
     index.add("numpy", "2.0")
@@ -173,6 +173,7 @@ def test_a_pytorch_job_behind_a_gap(walk, new_server, cli, tmp_path):
     (media := tmp_path / "the media").mkdir()
     said = walk("application", MEDIA=str(media), PREFIX=f"{tmp_path}/the job", **settings)
     assert "import torch 2.14.1" in said and "\ntrained on cpu 3\n" in said and "\n3.1.6\n" in said
+    assert "  packages  jinja2 3.1.4 -> 3.1.6\n" in said
     assert (media / "update.sh").stat().st_size < 50_000
 
 
