@@ -159,6 +159,9 @@ def test_an_hpc_centre_with_lmod(walk, cli, tmp_path):
         walk.pin_cuda(release, cudnn_of(cli, "--sdk", f"cuda-{release}"))
     said = walk("hpc", '. "$LMOD_INIT"', APPS=f"{tmp_path}/apps", LMOD_INIT=str(init))
     assert f"\nnvcc\n{tmp_path}/apps/cuda/generations/2\n" in said
+    # The image's nvcc, which is gone with its mount, and not that of the prefix's module.
+    (mounted,) = re.findall(r"(?m)^/.*/bin/nvcc$", said)
+    assert not Path(mounted).exists()
     assert cli.json("verify", "apps/conda")["ok"]
 
 
