@@ -19,7 +19,7 @@ class Preferences:
 
     versions: Mapping[str, str] = field(default_factory=dict)  # by SDK or companion
     packages: Mapping[str, str] = field(default_factory=dict)  # an application's, by name
-    newest: Collection[str] = ()  # companions to take in their newest version, not the usual one
+    newest: Collection[str] = ()  # companions and packages to take in their newest versions
     any_source: bool = False  # the newest may come from any, also if the companion is not named
 
 

@@ -34,7 +34,7 @@ class ApplicationAnalysis:
         self._refuse_impossible()
         try:
             path = Path(request.app or str(request.for_))
-            self.file = ApplicationFile(path, site.settings, request.preferences.packages)
+            self.file = ApplicationFile(path, site.settings, request.preferences)
             self.target, self.packages = self._resolve()
         except UsageError as error:
             if self.pins_wheels or BUILD_ITS_WHEEL not in error.hint:

@@ -1,7 +1,8 @@
 """Wheels: an application's file, and a target, give one wheel of each package."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from sdkpack.base.text import redact
 from sdkpack.model import SdkpackError, UsageError
 from sdkpack.model.distributions import Distribution
 from sdkpack.model.documents import read_toml
+from sdkpack.model.plan import Preferences
 from sdkpack.model.sources import Remote
 from sdkpack.settings import Settings
 from sdkpack.stages.wheels import environments
 from sdkpack.stages.wheels.demands import demands_of, digested
+from sdkpack.stages.wheels.holding import resolve_holding
 from sdkpack.stages.wheels.indexes import IndexAccess, Indexes
 from sdkpack.stages.wheels.logins import require_logins
 from sdkpack.stages.wheels.projects import (
@@ -45,8 +48,10 @@ _IN_A_PROJECT = ("uv.lock", "pylock.toml", "pyproject.toml", "requirements.txt")
 class ApplicationFile:
     """What `--for` or `--app` names."""
 
-    def __init__(self, path: Path, settings: Settings, preferred: Mapping[str, str] = {}) -> None:
-        """`preferred` are the versions of packages to stay at, where the file allows them."""
+    def __init__(
+        self, path: Path, settings: Settings, preferences: Preferences | None = None
+    ) -> None:
+        self._preferences = preferences or Preferences()
         self.python = ""  # that an environment has
         self.requires_python = ""
         self.installed: list[Distribution] = []
@@ -59,7 +64,7 @@ class ApplicationFile:
         self.path = self._read(path)
         folder = self.path.absolute().parent
         self._access = IndexAccess(self._requirements.indexes, folder, settings.ca_file)
-        self._resolver = Resolver(self._requirements, self._access, settings.offline, preferred)
+        self._resolver = Resolver(self._requirements, self._access, settings.offline)
         self._settings = settings
         self.usual_python = self._requirements.python or preferred_python(folder)
 
@@ -113,7 +118,10 @@ class ApplicationFile:
         if self.is_lock:
             self._lock = document = self._lock or self._resolver.export()
         else:
-            document = self._resolver.compile(target, self._project_file, not self.installed)
+            resolve = partial(
+                self._resolver.compile, target, self._project_file, not self.installed
+            )
+            document = resolve_holding(resolve, self._preferences)
         folder = self._access.project if self.is_lock else Path.cwd()
         try:
             return select_wheels(document, target, self.hashes, folder, self._remote)

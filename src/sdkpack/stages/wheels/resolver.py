@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,28 +21,18 @@ _MAX_MESSAGE = 1200
 _UNREACHABLE = re.compile(r"Failed to fetch|Request failed|error sending request|\b40[13] \w+")
 
 
-def _pylock_of(versions: Mapping[str, str]) -> str:
-    import tomlkit
-
-    packages = [{"name": name, "version": version} for name, version in versions.items()]
-    return tomlkit.dumps({"lock-version": "1.0", "created-by": "sdkpack", "packages": packages})
-
-
 class Resolver:
-    def __init__(
-        self,
-        requirements: Requirements,
-        access: IndexAccess,
-        offline: bool,
-        preferred: Mapping[str, str] = {},
-    ) -> None:
-        self._preferred = preferred
+    def __init__(self, requirements: Requirements, access: IndexAccess, offline: bool) -> None:
         self._requirements = requirements
         self._access = access
         self._offline = offline
 
     def compile(
-        self, target: WheelTarget, project_file: Path | None = None, dependencies: bool = True
+        self,
+        target: WheelTarget,
+        project_file: Path | None = None,
+        dependencies: bool = True,
+        further_constraints: Sequence[str] = (),
     ) -> dict[str, Any]:
         """Of the requirements, or of a pyproject.toml that has settings for uv."""
         requirements = self._requirements
@@ -58,15 +48,11 @@ class Resolver:
         }
         arguments += [switch for switch, is_on in switches.items() if is_on]
         with tempfile.TemporaryDirectory(prefix="sdkpack-") as folder:
-            if requirements.constraints:
+            if constraints := [*requirements.constraints, *further_constraints]:
                 path = Path(folder, "constraints.txt")
-                path.write_text("\n".join(requirements.constraints), "utf-8")
+                path.write_text("\n".join(constraints), "utf-8")
                 # uv would split a path at its spaces.
                 arguments.append(f"--constraints={path.as_uri()}")
-            if self._preferred:  # uv stays at the versions that it finds in its output file
-                path = Path(folder, "pylock.toml")
-                path.write_text(_pylock_of(self._preferred), "utf-8")
-                arguments.append(f"--output-file={path}")
             return self._run(arguments, "\n".join(requirements.wanted))
 
     def export(self) -> dict[str, Any]:
