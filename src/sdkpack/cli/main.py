@@ -11,8 +11,10 @@ from sdkpack.base.console import run_guarded
 from sdkpack.base.errors import UsageError, did_you_mean
 from sdkpack.cli.commands import COMMANDS
 from sdkpack.cli.parser import make_parser
+from sdkpack.installer.options import with_one_volume_each
 
 _OF_EVERY_COMMAND = ("-v", "--verbose", "-q", "--quiet", "--json", "--debug")
+_TAKE_ONE_VOLUME = ("audit", "diff", "doctor", "inspect", "install", "test", "verify")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,6 +39,8 @@ def _with_command_first(arguments: list[str]) -> list[str]:
 
 
 def _dispatch(arguments: list[str]) -> int:
+    if arguments[0] in _TAKE_ONE_VOLUME:
+        arguments = with_one_volume_each(arguments)
     # argparse cannot take a command after options that have many values.
     cut = arguments.index("--") if arguments[0] == "test" and "--" in arguments else len(arguments)
     options = make_parser().parse_args(arguments[:cut], Namespace(program=arguments[cut + 1 :]))

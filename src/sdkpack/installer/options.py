@@ -1,6 +1,7 @@
 """The options of a prefix's commands, in `sdkpack`, `sdkctl` and a bundle alike."""
 
 import argparse
+import re
 
 PREFIX_COMMANDS = {
     "install": "install a bundle, or apply a patch",
@@ -10,6 +11,17 @@ PREFIX_COMMANDS = {
     "trust": "require a signer for what is installed",
     "uninstall": "remove what sdkpack put into a prefix",
 }
+_VOLUME_NUMBER = re.compile(r"\.\d{3}(?=-of-\d{3}\.(?:sh|zip)$)")
+
+
+def with_one_volume_each(arguments: list[str]) -> list[str]:
+    """`dist/*.sh` names every volume of a bundle, and the first finds the others."""
+    kept = arguments[:1]
+    for word in arguments[1:]:
+        is_of_one_set = _VOLUME_NUMBER.sub("", word) == _VOLUME_NUMBER.sub("", kept[-1])
+        if word == kept[-1] or not is_of_one_set:
+            kept.append(word)
+    return kept
 
 
 def add_volumes(command: argparse.ArgumentParser) -> None:

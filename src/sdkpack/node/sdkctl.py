@@ -10,7 +10,12 @@ from importlib import import_module
 from types import ModuleType
 
 from sdkpack.base.console import Parser, add_common_options, run_guarded
-from sdkpack.installer.options import PREFIX_COMMANDS, add_prefix_arguments, add_repair
+from sdkpack.installer.options import (
+    PREFIX_COMMANDS,
+    add_prefix_arguments,
+    add_repair,
+    with_one_volume_each,
+)
 from sdkpack.node.options import NODE_COMMANDS, add_node_arguments
 from sdkpack.tree.options import add_tree_arguments
 
@@ -67,6 +72,8 @@ def _run_bundle(file: str, arguments: list[str]) -> int:
 
 
 def _run_sdkctl(prefix: str, arguments: list[str]) -> int:
+    if arguments[:1] in (["install"], ["verify"]):
+        arguments = with_one_volume_each(arguments)
     options = _sdkctl_parser().parse_args(arguments)
     options.prefix = getattr(options, "prefix", None) or prefix
     options.path = prefix

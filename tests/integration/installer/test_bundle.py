@@ -319,6 +319,17 @@ def test_one_run_names_every_bad_volume_and_a_rebuild_mends_them(cli, bundler, s
     )
 
 
+def test_a_pattern_may_name_every_volume(cli, bundler, made):
+    size = made.file.stat().st_size // 2
+    bundler(*made.arguments, "--split", size, "--out", cli.folder / "set")
+    volumes = sorted(cli.folder.glob("set/*.sh"))
+    assert len(volumes) > 1 and cli.json("verify", *volumes)["ok"]
+    assert len(cli.json("audit", *volumes, "--export", "papers")["builds"]) == 1
+    assert cli.json("diff", *volumes, made.file)["same"]
+    cli("install", *volumes, "--prefix", "p")
+    assert "nothing changed" in sh(cli.folder / "p/bin/sdkctl", "install", *volumes).stdout
+
+
 def test_volume_sizes_at_the_edges(cli, bundler, made):
     whole = made.file.stat().st_size
     half = 8192 + (whole - 8192 + 1) // 2
