@@ -43,8 +43,17 @@ def add_format(add: Callable[..., object], choices: Choices) -> None:
     add("--format", choices=choices.get("format"), **repeatable("LIST", text))
 
 
-def add_media(add: Callable[..., object]) -> None:
+def add_compact(add: Callable[..., object]) -> None:
+    text = "a bundle that stores each piece of content once, and a chunk index for small patches"
+    add("--compact", action="store_true", help=text)
+
+
+def add_split(add: Callable[..., object]) -> None:
     add("--split", metavar="SIZE", help="write volumes of at most this size: 700M, fat32, dvd")
+
+
+def add_media(add: Callable[..., object]) -> None:
+    add_split(add)
     add("--sign", metavar="KEY", help="sign with this OpenSSH key")
 
 
@@ -57,8 +66,7 @@ def add_request(command: argparse.ArgumentParser, choices: Choices) -> None:
     add = command.add_argument_group("what to write").add_argument
     add_format(add, choices)
     add("--out", metavar="DIR", help="where artifacts and the lock go (default: dist)")
-    text = "a bundle that stores each piece of content once, and a chunk index for small patches"
-    add("--compact", action="store_true", help=text)
+    add_compact(add)
     add_media(add)
     text = "fast, balanced (default) or small"
     add("--compression", choices=choices.get("compression"), metavar="C", help=text)

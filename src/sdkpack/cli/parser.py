@@ -10,10 +10,12 @@ from sdkpack.cli.build_options import (
     Choices,
     add_application,
     add_cann_options,
+    add_compact,
     add_contents,
     add_format,
     add_media,
     add_request,
+    add_split,
     repeatable,
 )
 from sdkpack.cli.commands import COMMANDS, opening_of, overview, usage_of
@@ -166,6 +168,8 @@ def _add_project(commands: Commands, choices: Choices) -> None:
     add = init.add_argument_group("what to build").add_argument
     add_contents(add, choices)
     add_format(add, choices)
+    add_compact(add)
+    add_split(add)
     add_application(init.add_argument_group("from a Python application").add_argument)
 
     choice = commands["lock"].add_mutually_exclusive_group().add_argument

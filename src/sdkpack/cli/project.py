@@ -28,6 +28,8 @@ def init_command(options: Namespace) -> int:
             with_=options.with_,
             without=options.without,
             format=options.format,
+            compact=options.compact,
+            split=options.split,
             source=options.source,
             for_=for_ or "",
             app=app or "",

@@ -127,6 +127,8 @@ def _settings_text(entry: MatrixEntry, folder: Path, has_tables: bool) -> str:
         "with": words(entry.with_),
         "without": words(entry.without),
         "format": words(entry.format),
+        "compact": entry.compact,
+        "split": entry.split,
     }
     lines = ["", "[[matrix]]"]
     if has_tables:

@@ -74,9 +74,10 @@ def test_init_writes_a_short_file_that_locks_and_whose_examples_are_valid(team, 
 def test_init_keeps_odd_text_as_text(cli):
     name = 'a "job" #1\\.txt'
     (cli.folder / name).write_text("torch\n")
-    cli("init", "new", "--app", name, "--python", "3.11")
+    cli("init", "new", "--app", name, "--python", "3.11", "--compact", "--split", "fat32")
     (entry,) = tomllib.loads((cli.folder / "new/sdkpack.toml").read_text())["matrix"]
     assert (entry["app"], entry["python"]) == (f"../{name}", "3.11")
+    assert (entry["compact"], entry["split"]) == (True, "fat32")
 
 
 @pytest.mark.parametrize(
@@ -427,3 +428,32 @@ def test_an_applications_packages_stay_until_they_are_updated(team, cli, new_ser
     assert packages("--update", "left") == ["left==2.0", "right==1.0", "third==1.0"]
     assert "right 1.0 -> 2.0" in cli("lock", "--update").stdout
     assert "Did you mean right?" in cli.refuses(2, "lock", "--update", "rigt")
+
+
+def test_a_package_stays_if_another_index_has_its_version_only_for_another_python(
+    team, cli, new_server
+):
+    def packages(*options):
+        cli("lock", *options)
+        blobs = json.loads(team.lock.read_text())["blobs"]
+        return {blob.get("address") for blob in blobs}
+
+    index, other = (Index(new_server(), cli.folder / name) for name in ("index", "other"))
+    only_index(cli, index.url)
+    cli.env["PIP_EXTRA_INDEX_URL"] = other.url
+    index.add_torch()
+    other.add("torch", "2.14.1", tag="cp39-cp39-manylinux_2_17_x86_64")
+    for name in ("left", "right"):
+        index.add(name, "1.0")
+    requirements = cli.folder / "requirements.txt"
+    requirements.write_text("torch\nleft==1.0\nright\n")
+    team.write('[[matrix]]\nname = "team"\napp = "requirements.txt"\npython = "3.12"\n')
+    cli("lock")
+    index.add_torch("2.14.2", cudnn="9.25.0.15")
+    for name in ("left", "right"):
+        index.add(name, "2.0")
+    shutil.rmtree(cli.folder / "uv-cache")
+    requirements.write_text("torch\nleft==2.0\nright\n")
+    assert {"torch==2.14.1", "left==2.0", "right==1.0"} < packages()
+    moved = {"torch==2.14.2", "nvidia-cudnn-cu13==9.25.0.15", "right==1.0"}
+    assert moved < packages("--update", "torch")
