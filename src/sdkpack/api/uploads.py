@@ -60,8 +60,9 @@ def publish(
             raise SdkpackError(
                 f"the build of {some(found.fallbacks, 3)} is degraded, or from a fallback source: "
                 "it skipped something that matters, or the vendor's files were out of reach",
-                "The build's last lines say which, also when it is run again. Mend the cause and "
-                "build into a new folder, or pass --allow-degraded.",
+                "The build's last lines say which, also when it is run again. Mend the cause, or "
+                "choose the fallback on purpose with --source, and build into a new folder. Or "
+                "pass --allow-degraded.",
             )
         sent = stage.publish(found.files, publisher, dry_run, wait_s)
     return Published(to, dry_run, sent)

@@ -34,7 +34,7 @@ def say_plan(plan: api.Plan, verbose: bool) -> None:
     else:
         _say_components(lock)
     blobs = (*lock.blobs, *_runtime_of(plan))
-    say(f"Files: {len(blobs)}, {size_of(blobs)} in all")
+    say(f"Files ({len(blobs)}, {size_of(blobs)}):")
     if verbose:
         for blob in blobs:
             _say_blob(blob)

@@ -25,6 +25,7 @@ from sdkpack.installer.record import Generation
 from sdkpack.installer.signatures import RequiredSigners, Signer, read_signers
 from sdkpack.installer.summary import BuildSummary, changes_between
 from sdkpack.tree.manifest import Manifest, read_manifest
+from sdkpack.tree.node_rules import is_among
 from sdkpack.tree.verify import verify_tree
 from sdkpack.tree.writer import make_link
 
@@ -126,7 +127,10 @@ def _install(bundle: Bundle, place: Prefix, options: _InstallOptions) -> Outcome
             place.switch(action, new, work / "tree", options.signer)
     libraries = host_libraries(manifest)
     if absent := [name for name, present in libraries.items() if not present]:
-        place.warnings.append(f"this host seems to lack {some(absent, 20)}, which some files need")
+        optional = manifest.proof.accelerator.optional_libraries
+        are_optional = all(is_among(name, optional) for name in absent)
+        needed_by = "only optional features" if are_optional else "some files"
+        place.warnings.append(f"this host seems to lack {some(absent, 20)}, which {needed_by} need")
     return Outcome(
         action=action,
         changed=True,

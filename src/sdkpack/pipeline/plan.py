@@ -13,6 +13,7 @@ from sdkpack.base.errors import some
 from sdkpack.catalog import chip_named
 from sdkpack.installer.signatures import sign
 from sdkpack.model import IntegrityError, Lock, Plan, Request, UsageError, zstd
+from sdkpack.model.application import APP, PYTHON
 from sdkpack.model.layout import BASE
 from sdkpack.model.lock import ADVICE_SUFFIX, APPLICATION_FACT, SKIPPED_FACT, read_lock
 from sdkpack.model.platforms import platform_named
@@ -130,7 +131,7 @@ def announce(lock: Lock, request: Request, site: Site) -> None:
     if reason := lock.facts.get(APPLICATION_FACT):
         site.reporter.note(f"{lock.sdk} {lock.version}: {reason}")
         for component in lock.components:
-            if component.name != BASE:
+            if component.name not in (BASE, APP, PYTHON):
                 site.reporter.note(f"  {component.name}: {component.reason}")
     if lock.lacks:
         recipe = None if request.lock else site.catalog.recipes[lock.sdk]
