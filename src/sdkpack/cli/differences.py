@@ -22,16 +22,12 @@ def say_difference(found: Difference, verbose: bool) -> None:
     if found.same:
         say("  There is no difference.")
         return
+    come_or_gone = {item.name for item in found.components if not (item.old and item.new)}
+    packages = (f"{item.name} {_arrow(item)}" for item in found.packages)
     fields = [
-        *(
-            (item.name, _arrow(item))
-            for item in found.versions
-            if item.name not in _come_or_gone(found)
-        ),
+        *((item.name, _arrow(item)) for item in found.versions if item.name not in come_or_gone),
         *_components(found, verbose),
-        *_listed(
-            "packages", (f"{i.name} {_arrow(i)}" for i in found.packages), verbose, 2 * _LINES
-        ),
+        *_listed("packages", packages, verbose, 2 * _LINES),
         *_listed("licences", _licenses(found), verbose),
         *_listed("driver", _driver(found), verbose),
         *_facts(found, verbose),
@@ -46,10 +42,6 @@ def _arrow(item: Altered[str]) -> str:
     if item.old and item.new:
         return f"{item.old} -> {item.new}"
     return f"{item.new} (added)" if item.new else f"{item.old} (removed)"
-
-
-def _come_or_gone(found: Difference) -> set[str]:
-    return {item.name for item in found.components if not (item.old and item.new)}
 
 
 def _listed(label: str, texts: Iterable[str], verbose: bool, limit: int = _LINES) -> list[Field]:
@@ -107,7 +99,7 @@ def _driver(found: Difference) -> list[str]:
     old, new = found.old, found.new
     was, now = (driver_text(side.driver, side.oldest_driver) for side in (old, new))
     if was == now:
-        return [now and f"{now} (as before)"]
+        return [f"{now} (as before)" if now else "not known"]
     return [now or "not known", f"(was {was or 'not known'})"]
 
 
@@ -149,10 +141,9 @@ def _sizes_text(old: int | None, new: int | None) -> str:
 def _sizes(found: Difference) -> Iterator[Field]:
     download = _sizes_text(found.old.download_size, found.new.download_size)
     fresh = sum(item.new.size for item in found.inputs if item.new)
-    yield (
-        "download",
-        f"{download}, of which {human_size(fresh)} is new" if download and fresh else download,
-    )
+    if download and fresh:
+        download += f", of which {human_size(fresh)} is new"
+    yield "download", download
     yield "installed", _sizes_text(found.old.installed_size, found.new.installed_size)
 
 

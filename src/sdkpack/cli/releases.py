@@ -8,6 +8,7 @@ from sdkpack.base.console import say, say_fields, say_json, say_table
 from sdkpack.base.errors import some
 from sdkpack.base.versions import is_prerelease, release_key
 from sdkpack.catalog.names import split_version
+from sdkpack.catalog.recipes import PROFILES
 from sdkpack.cli.common import settings_of
 from sdkpack.cli.needs import fact_fields, size_of
 from sdkpack.model import Blob
@@ -77,16 +78,16 @@ def _say_releases(releases: Sequence[api.ReleaseSummary], platform: str) -> None
         shown = ([release for release in shown if release.alias] or shown)[:_ROWS]
     rows = [
         (
-            release.alias,
             release.id,
+            release.alias,
             release.facts.get("driver", ""),
             _companions(release),
             ", ".join(release.sources.get(platform, ())) or f"only for {some(release.sources)}",
         )
         for release in shown
     ]
-    headings = ("ALSO", "RELEASE", "DRIVER", "WITH", f"SOURCES ({platform})")
-    filled = [n for n in (1, 0, 2, 3, 4) if any(row[n] for row in rows)]
+    headings = ("RELEASE", "ALSO", "DRIVER", "WITH", f"SOURCES ({platform})")
+    filled = [n for n in range(len(headings)) if any(row[n] for row in rows)]
     say_table([row[n] for n in filled] for row in (headings, *rows))
     if len(shown) < len(releases):
         say(f"\n-v lists {len(releases) - len(shown)} more releases, and the other platforms.")
@@ -125,14 +126,10 @@ def show_command(options: Namespace) -> int:
         _say_all_details(details)
         return 0
     say("\nComponents, by the smallest profile that has them:")
-    profiles = dict.fromkeys(("runtime", "devel", "all"), "") | {
-        c.profile: "" for c in details.components
-    }
-    say_fields(
-        (profile, some((c.name for c in details.components if c.profile == profile), 2 * _ROWS))
-        for profile in profiles
-        if any(c.profile == profile for c in details.components)
-    )
+    by_profile: dict[str, list[str]] = {profile: [] for profile in PROFILES}
+    for component in details.components:
+        by_profile.setdefault(component.profile, []).append(component.name)
+    say_fields((profile, some(names, 2 * _ROWS)) for profile, names in by_profile.items() if names)
     say("\nSources:")
     say_fields((source, _lacking(source, details)) for source in details.files)
     if not options.quiet:
@@ -190,7 +187,7 @@ def _report_companion(companion: api.CompanionSummary, wanted: str, options: Nam
             _say_files(item.files)
         return 0
     say()
-    lines = dict.fromkeys(line for item in versions for line in item.fits[::-1] or [""])
+    lines = dict.fromkeys(line for item in versions for line in item.fits or [""])
     say_fields(
         (
             f"for {companion.sdk} {line}".strip(),

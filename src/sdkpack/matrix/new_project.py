@@ -28,6 +28,7 @@ format = 1
 """
 _TABLES = "tables"
 _REMARKS = {
+    "meta": "where `sdkpack catalog` adds new releases",
     "name": "names the locks, whatever their versions",
     "sdk": "`lock --update` stays within this; see `sdkpack list`",
     "platform": "each gets a lock of its own",
@@ -132,9 +133,7 @@ def _settings_text(entry: MatrixEntry, folder: Path, has_tables: bool) -> str:
     }
     lines = ["", "[[matrix]]"]
     if has_tables:
-        lines.insert(
-            0, _remarked(f'meta = "{_TABLES}"', "where `sdkpack catalog` adds new releases")
-        )
+        lines.insert(0, _remarked(f'meta = "{_TABLES}"', _REMARKS["meta"]))
     for key, value in values.items():
         if value:
             lines.append(_remarked(tomlkit.dumps({key: value}).strip(), _REMARKS.get(key, "")))

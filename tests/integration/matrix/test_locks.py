@@ -71,6 +71,16 @@ def test_init_writes_a_short_file_that_locks_and_whose_examples_are_valid(team, 
     assert team.versions().keys() == {"cuda", "cudnn", "nccl"}
 
 
+def test_a_new_project_has_a_place_for_its_own_tables(cli, cudnn_archive):
+    cli.env["SDKPACK_CONFIG"] = None
+    cli("init", "--sdk", "cu118", "--source", "installer")
+    cli("lock")
+    name = "cudnn-linux-x86_64-9.11.0.1_cuda11-archive.tar.xz"
+    cli("catalog", shutil.copy(cudnn_archive, cli.folder / name))
+    assert (cli.folder / "tables/cudnn/9.11.0.1.toml").exists()
+    assert "9.10.2.21 -> 9.11.0.1" in cli("lock", "--update").stdout
+
+
 def test_init_keeps_odd_text_as_text(cli):
     name = 'a "job" #1\\.txt'
     (cli.folder / name).write_text("torch\n")
